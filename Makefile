@@ -1,0 +1,58 @@
+# Every target installs what it needs, into .venv and .tools.
+PYTHON ?= python3
+UV_VERSION := 0.13.15
+BIN := .venv/bin
+UV := $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
+
+# Nothing here may reach a real account or report usage.
+OFFLINE := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing \
+	AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0 DATAHUB_TELEMETRY_ENABLED=false
+
+.PHONY: install demo test test-slow lint lock
+
+install: .venv/base.stamp
+
+demo: .venv/base.stamp
+	@$(OFFLINE) $(BIN)/python -m hubwire.testing.demo
+
+test: .venv/dev.stamp
+	$(OFFLINE) $(BIN)/pytest --numprocesses 4 $(ARGS)
+
+test-slow: .venv/dev.stamp .tools/sam.stamp .tools/emulator.stamp
+	$(OFFLINE) $(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(OFFLINE) $(BIN)/hubwire stack --check
+	$(OFFLINE) $(BIN)/cfn-lint template.yaml
+
+# Pins every requirements file again, the layer to the versions that are tested. ARGS=--upgrade moves them on.
+PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
+lock: $(UV)
+	for name in $(addprefix requirements/,dev sam emulator); do $(PIN) $$name.in -o $$name.txt || exit; done
+	for name in requirements/base layers/runtime/requirements; do \
+		$(PIN) --constraint requirements/dev.txt $$name.in -o $$name.txt || exit; \
+	done
+
+$(UV):
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hubwire needs Python 3.11 or later: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
+
+.venv/base.stamp .venv/dev.stamp: .venv/%.stamp: requirements/%.txt pyproject.toml | $(UV)
+	$(INSTALL) --python .venv --requirement $< --editable .
+	@touch $@
+
+.tools/sam.stamp: requirements/sam.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .tools/sam
+	$(INSTALL) --python .tools/sam --requirement $<
+	@touch $@
+
+.tools/emulator.stamp: requirements/emulator.txt | $(UV)
+	python=$$($(BIN)/python layers/runtime/find_python.py) && $(UV) venv --quiet --clear --python "$$python" .tools/emulator
+	$(INSTALL) --python .tools/emulator --requirement $<
+	@touch $@
