@@ -1,0 +1,179 @@
+"""The blocks of a pipeline file. Names and meanings are the daemon's, plus `lambda:`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+from hubwire.model.settings import AnyCase, Headers, OneOrMore, StrictModel
+
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+KafkaAuth = Literal["NONE", "IAM", "SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "MTLS"]
+
+DEFAULT_TOPICS = {
+    "mcl": "MetadataChangeLog_Versioned_v1",
+    "mcl_timeseries": "MetadataChangeLog_Timeseries_v1",
+    "pe": "PlatformEvent_v1",
+}
+ROUTE_EVENT_TYPES = {
+    "mcl": {CHANGE_LOG},
+    "mcl_timeseries": {CHANGE_LOG},
+    "pe": {ENTITY_CHANGE, RELATIONSHIP_CHANGE},
+}
+
+
+class Block(StrictModel):
+    type: str
+    config: dict[Any, Any] = {}
+
+
+class Outline(StrictModel):
+    """The file before its variables are filled in. Blocks typed Any have a model of their own."""
+
+    name: str
+    enabled: Any = True
+    source: Block
+    filter: Any = None
+    filters: list[Block] = []
+    transform: list[Block] = []
+    action: Block
+    datahub: Any = None
+    options: Any = None
+    lambda_: Any = Field(None, alias="lambda")
+
+
+class Identity(StrictModel):
+    name: str = Field(min_length=1, max_length=200)
+    enabled: bool = True
+
+    @field_validator("name")
+    @classmethod
+    def _one_line(cls, name: str) -> str:
+        if not name.isprintable():
+            raise ValueError("should be one line of printable text")
+        return name
+
+
+class Options(StrictModel):
+    retry_count: int | None = Field(None, ge=0)
+    failure_mode: Annotated[Literal["CONTINUE", "THROW"], AnyCase] = "CONTINUE"
+    concurrency: int | None = Field(None, ge=1, le=256)
+    rate_limit: float | None = Field(None, gt=0, allow_inf_nan=False)
+    failed_events_dir: str | None = None
+    """The daemon's; dead letters take its place."""
+
+
+class RegistryClient(StrictModel):
+    """The settings of Confluent's Python client."""
+
+    user_info: str | None = Field(None, alias="basic.auth.user.info")
+    basic_source: str | None = Field(None, alias="basic.auth.credentials.source")
+    token: str | None = Field(None, alias="bearer.auth.token")
+    bearer_source: Annotated[Literal["STATIC_TOKEN"], AnyCase] | None = Field(
+        None, alias="bearer.auth.credentials.source"
+    )
+    logical_cluster: str | None = Field(None, alias="bearer.auth.logical.cluster")
+    identity_pool: str | None = Field(None, alias="bearer.auth.identity.pool.id")
+    ca: str | None = Field(None, alias="ssl.ca.location")
+    certificate: str | None = Field(None, alias="ssl.certificate.location")
+    key: str | None = Field(None, alias="ssl.key.location")
+    key_password: str | None = Field(None, alias="ssl.key.password")
+    timeout: float = Field(10, gt=0)
+    # Accepted, and without effect: the engine does the caching and the retrying.
+    cache_capacity: int | None = Field(None, alias="cache.capacity")
+    cache_ttl: float | None = Field(None, alias="cache.latest.ttl.sec")
+    max_retries: int | None = Field(None, alias="max.retries")
+    retry_wait: int | None = Field(None, alias="retries.wait.ms")
+    retry_max_wait: int | None = Field(None, alias="retries.max.wait.ms")
+
+
+class RegistrySettings(StrictModel):
+    schema_registry_url: str | None = None
+    """Checked when a record needs it: JSON events need no registry."""
+    schema_registry_config: RegistryClient = Field(default_factory=RegistryClient)
+
+
+class BrokerSettings(StrictModel):
+    bootstrap: str = "localhost:9092"
+    consumer_config: dict[str, Any] = {}
+    client_timeout_seconds: float = Field(60, gt=0)
+
+
+class Connection(RegistrySettings, BrokerSettings):
+    pass
+
+
+class TopicRoutes(StrictModel):
+    mcl: Topic | None = None
+    mcl_timeseries: Topic | None = None
+    pe: Topic | None = None
+
+
+class KafkaSource(StrictModel):
+    connection: Connection | None = None
+    topic_routes: TopicRoutes | None = None
+    # Accepted, and without effect: the shortcut is always on, and offsets are committed batch by batch.
+    enable_mcl_pre_deserialization_filter: bool = True
+    enable_pre_deserialization_filter: bool = True
+    async_commit_enabled: bool = True
+    async_commit_interval: int | None = None
+    commit_retry_count: int | None = None
+    commit_retry_backoff: float | None = None
+
+
+class DataHubSettings(StrictModel):
+    server: str
+    token: str | None = None
+    timeout_sec: float = Field(15, gt=0)
+    extra_headers: Headers = {}
+    ca_certificate_path: str | None = None
+    client_certificate_path: str | None = None
+    client_key_path: str | None = None
+    disable_ssl_verification: bool = False
+    # Accepted, and without effect: they tune the SDK's client, which Hubwire does not use.
+    retry_status_codes: list[int] | None = None
+    retry_max_times: int | None = None
+    pool_connections: int | None = None
+    pool_maxsize: int | None = None
+    openapi_ingestion: bool | None = None
+    respect_mcp_sync_marker: bool | None = None
+    client_mode: str | None = None
+    datahub_component: str | None = None
+    server_config_refresh_interval: int | None = None
+    tcp_keepalive: bool | None = None
+    default_emit_mode: str | None = None
+
+
+class Cluster(StrictModel):
+    """A Kafka cluster for one pipeline, in place of the one in the stack's parameters."""
+
+    msk_arn: str | None = Field(None, pattern=r"^arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w./-]+$")
+    bootstrap_servers: OneOrMore = []
+    auth: Annotated[KafkaAuth, AnyCase]
+    secret_arn: str | None = None
+    root_ca_secret_arn: str | None = None
+    kms_key_arn: str | None = None
+    subnet_ids: OneOrMore = []
+    security_group_ids: OneOrMore = []
+
+    @model_validator(mode="after")
+    def _can_deploy(self) -> Self:
+        if bool(self.msk_arn) == bool(self.bootstrap_servers):
+            raise ValueError("set either msk_arn or bootstrap_servers")
+        if self.auth in (("PLAIN", "SCRAM-SHA-256") if self.msk_arn else ("IAM",)):
+            raise ValueError(f"{'MSK' if self.msk_arn else 'self-managed Kafka'} cannot use auth {self.auth}")
+        if self.auth not in ("NONE", "IAM") and not self.secret_arn:
+            raise ValueError(f"auth {self.auth} needs secret_arn")
+        if bool(self.subnet_ids) != bool(self.security_group_ids):
+            raise ValueError("set subnet_ids and security_group_ids together")
+        return self
+
+
+class LambdaSettings(StrictModel):
+    memory: int = Field(512, ge=128, le=10_240)
+    timeout: int = Field(120, ge=10, le=840)
+    """Lambda allows a Kafka mapping no more than 14 minutes."""
+    batch_size: int | None = Field(None, ge=1, le=10_000)
+    batching_window: int = Field(1, ge=0, le=300)
+    starting_position: Annotated[Literal["LATEST", "TRIM_HORIZON"], AnyCase] | None = None
+    cluster: Cluster | None = None

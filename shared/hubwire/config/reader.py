@@ -1,0 +1,137 @@
+"""Reads one block of a file at a time, so that only the variables in use have to be set."""
+
+import typing
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from hubwire.config.document import Document, KeyPath
+from hubwire.config.variables import DeferredError, VariableError, Variables
+from hubwire.model.errors import ConfigError, Problem
+from hubwire.model.names import suggest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_PLAIN_WORDS = {
+    "bool_parsing": "should be true or false.",
+    "bool_type": "should be true or false.",
+    "dict_type": "should be a block of `key: value` lines.",
+    "list_type": "should be a list, with `- ` before each entry.",
+    "missing": "is missing.",
+    "model_type": "should be a block of `key: value` lines.",
+    "string_type": "should be text. Put quotes around it.",
+}
+
+
+@dataclass(frozen=True)
+class Reader:
+    document: Document
+    variables: Variables
+
+    def value(self, at: KeyPath, only: Collection[str] | None = None) -> Any:
+        """A block, or some of its keys, with every variable filled in."""
+        data, deferred = self._expand(at, only)
+        for path in deferred:
+            raise self.document.error(path, "cannot come from a secret. Set it in variables.yaml.")
+        return data
+
+    def read(self, at: KeyPath, model: type[Model], *, part: bool = False) -> Model:
+        """A block as settings. With `part`, keys that the model does not have are left alone."""
+        only = _keys(model) if part else None
+        return self.validate(at, model, self.value(at, only))
+
+    def check(self, at: KeyPath, model: type[Model] | None) -> Model | None:
+        """Raise for every mistake that shows without secrets. None if a deferred value is needed."""
+        data, deferred = self._expand(at, None)
+        if model is None:
+            return None
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            found = [
+                details
+                for details in error.errors()
+                if details["type"] == "extra_forbidden" or not _touches((*at, *details["loc"]), deferred)
+            ]
+            if found:
+                raise self._error(at, model, found) from None
+            return None
+
+    def validate(self, at: KeyPath, model: type[Model], data: Any) -> Model:
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            raise self._error(at, model, error.errors()) from None
+
+    def _expand(self, at: KeyPath, only: Collection[str] | None) -> tuple[Any, list[KeyPath]]:
+        deferred: list[KeyPath] = []
+        problems: list[Problem] = []
+
+        def walk(value: Any, path: KeyPath) -> Any:
+            if isinstance(value, dict):
+                return {key: walk(child, (*path, key)) for key, child in value.items()}
+            if isinstance(value, list):
+                return [walk(child, (*path, index)) for index, child in enumerate(value)]
+            try:
+                return self.variables.expand(value) if isinstance(value, str) else value
+            except DeferredError:
+                deferred.append(path)
+            except VariableError as error:
+                problems.append(self.document.problem(path, str(error)))
+            return value
+
+        block = self.document.get(at)
+        if only is not None and isinstance(block, dict):
+            block = {key: value for key, value in block.items() if key in only}
+        data = walk({} if block is None else block, at)
+        if problems:
+            raise ConfigError(*problems)
+        self.variables.redactor.add_settings(data)
+        return data, deferred
+
+    def _error(self, at: KeyPath, model: type[BaseModel], found: list[ErrorDetails]) -> ConfigError:
+        messages = {(*at, *details["loc"]): _explain(details, model) for details in found}
+        typos = [(path[:-1], text) for path, text in messages.items() if text.startswith("unknown setting")]
+        return ConfigError(
+            *(
+                self.document.problem(path, self.variables.redactor(text))
+                for path, text in messages.items()
+                # A misspelt key also leaves the right one missing, which is the same mistake.
+                if not any(path[:-1] == parent and typo.endswith(f" {path[-1]}?") for parent, typo in typos)
+            )
+        )
+
+
+def _touches(path: KeyPath, deferred: list[KeyPath]) -> bool:
+    return any(path[: len(other)] == other or other[: len(path)] == path for other in deferred)
+
+
+def _explain(details: ErrorDetails, model: type[BaseModel]) -> str:
+    kind, context = details["type"], details.get("ctx", {})
+    if kind in ("extra_forbidden", "invalid_key"):
+        return f"unknown setting. {suggest(details['loc'][-1], _keys_at(model, details['loc'][:-1]))}"
+    if kind == "value_error":
+        text = str(context["error"])
+        return text if text.endswith((".", "?")) else f"{text}."
+    return _PLAIN_WORDS.get(kind) or f"{details['msg'].removeprefix('Input ')}."
+
+
+def _keys(model: type[BaseModel]) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    """The keys of the model at a path. Steps that name no field are list indexes or dict keys."""
+    for step in path:
+        model = next(_models_in(_keys(model).get(step)), model)
+    return list(_keys(model))
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)

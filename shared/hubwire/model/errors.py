@@ -1,0 +1,77 @@
+"""The kinds of failure. Whoever meets one names its kind; the engine alone decides what follows."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from traceback import extract_tb
+
+
+class HubwireError(Exception):
+    """A failure whose message says all that a user needs, so it is shown without a traceback."""
+
+
+class TransientError(HubwireError):
+    """The same call may work later. The event is retried, then parked."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class PermanentError(HubwireError):
+    """The same call will never work. The event becomes a dead letter without a retry."""
+
+
+class DecodeError(PermanentError):
+    """A record holds no readable event."""
+
+
+class UnavailableError(HubwireError):
+    """Something that Hubwire itself needs is out of reach, through no fault of the event."""
+
+
+class BatchFailedError(HubwireError):
+    """Some records have not ended, so the batch must be offered again."""
+
+
+class PluginHungError(BatchFailedError):
+    """A call outlived the invocation. Its thread cannot be stopped, so the process has to end."""
+
+
+class PipelineStoppedError(BatchFailedError):
+    """The pipeline takes no record until someone resumes it."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in a user's file: where, what, and the mend."""
+
+    file: str
+    line: int | None
+    key: str
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+class ConfigError(HubwireError):
+    """A file or a call is wrong."""
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def of(cls, message: str, file: object = "", line: int | None = None) -> "ConfigError":
+        return cls(Problem(str(file), line, "", message))
+
+
+def describe(error: BaseException) -> str:
+    """An error's message; for one that we did not word, with the line that raised it."""
+    if isinstance(error, HubwireError | SyntaxError):
+        return str(error)
+    places = [
+        f" ({PurePath(frame.filename).name}:{frame.lineno})" for frame in extract_tb(error.__traceback__)
+    ]
+    return f"{error}{''.join(places[-1:])}".strip()

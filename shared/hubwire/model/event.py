@@ -1,0 +1,59 @@
+"""The event that filters, transformers and actions see."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from hubwire.model import jsonio
+
+CHANGE_LOG = "MetadataChangeLogEvent_v1"
+ENTITY_CHANGE = "EntityChangeEvent_v1"
+RELATIONSHIP_CHANGE = "RelationshipChangeEvent_v1"
+EVENT_TYPES = frozenset({CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE})
+
+LEADING_FIELDS = frozenset({"entityType", "entityUrn", "changeType", "aspectName"})
+"""The fields of a change log that come before its aspects on the wire."""
+
+
+@dataclass(slots=True)
+class Event:
+    """One change in the catalog. `body` is the envelope's `event`, as plain JSON values."""
+
+    event_type: str
+    body: dict[str, Any]
+    meta: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    """The same on every try, so a destination can use it to drop repeats."""
+    key: str = ""
+    """The entity's URN. Events of one key are handled in order."""
+
+    @property
+    def aspect(self) -> Any:
+        """A change log's new aspect, parsed; None if it has none."""
+        return self._parsed("aspect")
+
+    @property
+    def previous_aspect(self) -> Any:
+        """A change log's earlier aspect, parsed; None if it has none."""
+        return self._parsed("previousAspectValue")
+
+    def replace(self, **changes: Any) -> "Event":
+        """This event with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def to_bytes(self) -> bytes:
+        """The envelope as one line of UTF-8 JSON."""
+        return jsonio.dumps({"event_type": self.event_type, "event": self.body, "meta": self.meta})
+
+    def to_json(self) -> str:
+        """The envelope as one line of JSON."""
+        return self.to_bytes().decode()
+
+    def _parsed(self, name: str) -> Any:
+        serialized = self.body.get(name)
+        return jsonio.loads(serialized["value"]) if serialized else None
+
+
+def deep_copy(event: Event) -> Event:
+    body, meta = jsonio.loads(jsonio.dumps((event.body, event.meta)))
+    return Event(event.event_type, body, meta, event.id, event.key)

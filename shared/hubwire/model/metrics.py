@@ -1,0 +1,8 @@
+"""The names of the metrics that functions publish and the stack's alarms watch."""
+
+from hubwire.model.outcome import Outcome
+
+NAMESPACE = "Hubwire"
+EVENT_AGE = "EventAge"
+STOPPED = "Stopped"
+OUTCOME_METRICS = {outcome: outcome.title().replace("_", "") for outcome in Outcome}

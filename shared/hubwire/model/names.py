@@ -1,0 +1,29 @@
+"""Names: safe forms of them, and the nearest to a misspelt one."""
+
+import re
+from collections.abc import Iterable
+from hashlib import blake2b
+
+
+def slug(name: str) -> str:
+    """A pipeline's name as it stands in state keys, object keys and consumer groups."""
+    safe = re.sub(r"[^A-Za-z0-9._-]+", "-", name)[:48]
+    return name if safe == name else f"{safe}-{short_hash(name)}"
+
+
+def short_hash(text: str) -> str:
+    return blake2b(text.encode(), digest_size=4).hexdigest()
+
+
+def suggest(wrong: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them if none is near."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in known}
+    for near in difflib.get_close_matches(str(wrong).lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[near]}?"
+    return (
+        f"Choose from {', '.join(sorted(by_lower.values()))}."
+        if by_lower
+        else "There are none to choose from."
+    )

@@ -1,0 +1,39 @@
+"""How records end."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    DELIVERED = "delivered"
+    FILTERED = "filtered"
+    IGNORED = "ignored"
+    PARKED = "parked"
+    DEAD_LETTERED = "dead_lettered"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a record was not delivered. The message holds no secret."""
+
+    stage: str
+    error_type: str
+    message: str
+    attempts: int = 1
+    transient: bool = False
+    retry_after: float | None = None
+
+
+@dataclass
+class Report:
+    """What one or more batches came to. It is filled in as records end, so a failed batch has one too."""
+
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    oldest_timestamp: int | None = None
+    """Of the records seen, in milliseconds."""
+    stopped: bool | None = None
+    """None if the batch had no reason to look."""
+
+    def totals(self) -> dict[str, int]:
+        return {outcome.value: self.counts[outcome] for outcome in Outcome}

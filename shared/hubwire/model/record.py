@@ -1,0 +1,78 @@
+"""Records: what arrives, before it is decoded.
+
+A record stays the dict that Lambda sent, because most are filtered out and a letter must hold it as it
+arrived. One from Kafka has `topic`, `partition`, `offset`, `timestamp` and a base64 `value`. One from a
+file has `file`, `offset` (its position there) and `value`. One that was too large for Lambda has a Kafka
+position and `fetch` in place of a value.
+"""
+
+from hashlib import blake2b
+from typing import Any
+
+import pybase64
+
+Record = dict[str, Any]
+Partition = tuple[str, int]
+
+
+def file_record(file: str, position: int, content: bytes) -> Record:
+    return {"file": file, "offset": position, "value": pybase64.b64encode_as_string(content)}
+
+
+def position_record(topic: str, partition: int, offset: int) -> Record:
+    return {"topic": topic, "partition": partition, "offset": offset, "fetch": True}
+
+
+def kafka_record(
+    topic: str,
+    partition: int,
+    offset: int,
+    timestamp: int,
+    value: bytes | None,
+    key: bytes | None = None,
+    headers: list[tuple[str, bytes | None]] | None = None,
+) -> Record:
+    """A Kafka message in the form that Lambda gives it."""
+    record: Record = {
+        "topic": topic,
+        "partition": partition,
+        "offset": offset,
+        "timestamp": timestamp,
+        "timestampType": "CREATE_TIME",
+        "headers": [{name: list(content or b"")} for name, content in headers or ()],
+    }
+    for name, content in (("key", key), ("value", value)):
+        if content is not None:
+            record[name] = pybase64.b64encode_as_string(content)
+    return record
+
+
+def record_id(record: Record) -> str:
+    """The event's id. The timestamp keeps it unique when a topic is re-created."""
+    if "topic" in record:
+        identity = f"{record['topic']}:{record['partition']}:{record['offset']}:{record.get('timestamp')}"
+    else:
+        identity = f"{record['offset']}:{record['value']}"
+    return blake2b(identity.encode(), digest_size=16).hexdigest()
+
+
+def partition_of(record: Record) -> Partition:
+    return record.get("topic", ""), record.get("partition", 0)
+
+
+def place_of(record: Record) -> str:
+    """Where a record came from, for people."""
+    if "topic" in record:
+        return f"{record['topic']}-{record['partition']}@{record['offset']}"
+    return f"{record['file']}#{record['offset']}"
+
+
+def is_record(value: object) -> bool:
+    """Whether a value from outside has the fields that the functions above rely on."""
+    if not isinstance(value, dict) or not isinstance(value.get("offset"), int):
+        return False
+    if not isinstance(value.get("timestamp") or 0, int):
+        return False
+    if "topic" in value:
+        return isinstance(value["topic"], str) and isinstance(value.get("partition"), int)
+    return "file" in value and "value" in value
