@@ -1,0 +1,1 @@
+"""The only code that opens a socket. Private: see `hubwire.__all__`."""

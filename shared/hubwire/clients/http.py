@@ -1,0 +1,171 @@
+"""HTTP with a timeout on every call, and failures sorted into transient and permanent."""
+
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from urllib3.exceptions import HTTPError, LocationValueError, NewConnectionError
+
+from hubwire import __version__
+from hubwire.model.deadline import bounded
+from hubwire.model.errors import PermanentError, TransientError
+from hubwire.model.plugin import Response
+
+MAX_RESPONSE_BYTES = 32 * 2**20
+_EXCERPT_CHARACTERS = 1000
+# 401 and 403 are transient because a new secret mends them.
+_TRANSIENT = frozenset({401, 403, 408, 425, 429})
+
+
+class RefusedError(PermanentError):
+    """An answer that asking again will not change."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca: str | None = None
+    """A file of certificates, or the PEM text itself."""
+    certificate: str | None = None
+    key: str | None = None
+    key_password: str | None = None
+    verify: bool = True
+
+    def context(self) -> ssl.SSLContext:
+        inline = self.ca is not None and "-----BEGIN" in self.ca
+        context = ssl.create_default_context(
+            cafile=None if inline else self.ca, cadata=self.ca if inline else None
+        )
+        if self.certificate:
+            context.load_cert_chain(self.certificate, self.key, self.key_password or "")
+        if not self.verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
+
+
+class HttpClient:
+    """Safe to share between threads. Errors name only the origin, because a path is often a secret."""
+
+    def __init__(self, tls: Tls | None = None) -> None:
+        self._tls = tls or Tls()
+        self._pools: dict[str, urllib3.PoolManager] = {}
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 10,
+    ) -> Response:
+        parts = urlsplit(url)
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        sent = urllib3.HTTPHeaderDict({"User-Agent": f"hubwire/{__version__}"})
+        if parts.username:
+            sent["Authorization"] = basic_auth(f"{unquote(parts.username)}:{unquote(parts.password or '')}")
+        sent.update(headers or {})
+        timeout = bounded(timeout)
+        try:
+            response = self._exchange(parts.scheme, method, url, body, sent, timeout)
+        except LocationValueError:
+            raise PermanentError(f"{origin} is not an HTTP address.") from None
+        except NewConnectionError as error:
+            raise TransientError(f"{origin} cannot be reached: {error.__cause__}") from None
+        except (urllib3.exceptions.TimeoutError, TimeoutError):
+            raise TransientError(f"{origin} did not answer within {timeout:.3g} s.") from None
+        except (HTTPError, OSError) as error:
+            raise TransientError(f"The call to {origin} failed: {error}") from None
+        if not 200 <= response.status < 300:
+            raise _failure(origin, response)
+        return response
+
+    def _exchange(
+        self,
+        scheme: str,
+        method: str,
+        url: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        timeout: float,
+    ) -> Response:
+        give_up = time.monotonic() + timeout
+        raw = self._pool(scheme).urlopen(
+            method,
+            url,
+            body=body,
+            headers=headers,
+            timeout=urllib3.Timeout(total=timeout),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        content = bytearray()
+        try:
+            # The socket's timeout holds for one read, so a body that trickles in needs a limit of its own.
+            while chunk := raw.read1(65_536, decode_content=True):
+                content += chunk
+                if time.monotonic() > give_up:
+                    raise TimeoutError
+                if len(content) > MAX_RESPONSE_BYTES:
+                    raise PermanentError(f"The reply is over the limit of {MAX_RESPONSE_BYTES >> 20} MiB.")
+        except BaseException:
+            raw.close()
+            raise
+        finally:
+            raw.release_conn()
+        return Response(raw.status, raw.headers, bytes(content))
+
+    def _pool(self, scheme: str) -> urllib3.PoolManager:
+        if scheme not in self._pools:
+            try:
+                context = self._tls.context() if scheme == "https" else None
+            except OSError as error:
+                named = [self._tls.ca, self._tls.certificate, self._tls.key]
+                files = ", ".join(name for name in named if name and "\n" not in name)
+                raise TransientError(f"The TLS settings cannot be loaded ({files}): {error}") from None
+            checks = ssl.CERT_REQUIRED if self._tls.verify else ssl.CERT_NONE
+            pool = urllib3.PoolManager(maxsize=256, ssl_context=context, cert_reqs=checks)
+            self._pools.setdefault(scheme, pool)
+        return self._pools[scheme]
+
+
+def basic_auth(user_and_password: str) -> str:
+    made = urllib3.make_headers(basic_auth=user_and_password, basic_auth_encoding="utf-8")
+    return made["authorization"]
+
+
+def _failure(origin: str, response: Response) -> TransientError | RefusedError:
+    status = response.status
+    words = " ".join(response.body[: 4 * _EXCERPT_CHARACTERS].decode(errors="replace").split())
+    if len(words) > _EXCERPT_CHARACTERS:
+        # Cut between words: half of an echoed secret would get past the redactor.
+        words = words[:_EXCERPT_CHARACTERS].rpartition(" ")[0] + " ..."
+    if 300 <= status < 400:
+        words = "Redirects are not followed; use the final address."
+    message = f"{origin} answered {status}" + (f": {words}" if words else ".")
+    if status in _TRANSIENT or status >= 500:
+        return TransientError(message, retry_after=_seconds(response.headers.get("Retry-After")))
+    return RefusedError(message, status)
+
+
+def _seconds(retry_after: str | None) -> float | None:
+    """Retry-After is a number or a date. Anything else leaves the usual backoff in force."""
+    if not retry_after:
+        return None
+    try:
+        seconds = float(retry_after)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
+        except ValueError:
+            return None
+    return min(seconds, 86_400) if seconds > 0 else None

@@ -1,0 +1,150 @@
+"""Kafka through confluent-kafka: the consumer of `hubwire run`, and the fetching of one record."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from confluent_kafka import (
+    OFFSET_INVALID,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from hubwire.model.deadline import bounded
+from hubwire.model.errors import ConfigError, PermanentError, UnavailableError
+from hubwire.model.record import Record, kafka_record, partition_of, place_of
+
+log = logging.getLogger("hubwire")
+
+_TIMEOUT = 15
+_REASSIGNED = (KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID)
+
+
+class KafkaReader:
+    """A member of a consumer group that commits only when it is told to."""
+
+    def __init__(self, settings: dict[str, Any], topics: Iterable[str], *, commits: bool) -> None:
+        self._earliest = settings["auto.offset.reset"] == "earliest"
+        self._commits = commits
+        self._topics = list(topics)
+        self._last_error = ""
+        self.assigned = False
+        self._consumer = _consumer({**settings, "error_cb": self._on_error})
+
+    def connect(self, timeout: float, cancelled: Callable[[], bool]) -> None:
+        give_up = time.monotonic() + timeout
+        waiting = list(self._topics)
+        while waiting and not cancelled():
+            try:
+                # One topic at a time needs no right to describe the whole cluster.
+                self._consumer.list_topics(waiting[-1], timeout=min(timeout, 2))
+                waiting.pop()
+            except KafkaException as error:
+                self._consumer.poll(0)
+                if time.monotonic() >= give_up:
+                    reason = self._last_error or _text(error)
+                    raise UnavailableError(f"Kafka cannot be reached: {reason}") from None
+        self._consumer.subscribe(self._topics, on_assign=self._on_assign)
+
+    def poll(self, limit: int, timeout: float) -> list[Record]:
+        records = []
+        try:
+            messages = self._consumer.consume(limit, timeout)
+        except KafkaException as error:
+            raise UnavailableError(f"Kafka: {_text(error)}") from None
+        for message in messages:
+            fault = message.error()
+            if fault is None:
+                records.append(_record(message))
+            elif fault.fatal():
+                raise UnavailableError(f"Kafka: {fault.str()}")
+            else:
+                self._on_error(fault)
+        return records
+
+    def commit(self, records: list[Record]) -> None:
+        """Commit a batch of which every record has ended."""
+        following = {partition_of(record): record["offset"] + 1 for record in records}
+        try:
+            self._commit([TopicPartition(*partition, offset) for partition, offset in following.items()])
+        except KafkaException as error:
+            if error.args[0].code() not in _REASSIGNED:
+                raise UnavailableError(f"Kafka refused the commit: {_text(error)}") from None
+            log.warning("The partitions were reassigned before the commit, so the batch will come again.")
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        # Without a commit, a partition that stays quiet until a restart would begin again at its new end.
+        positions = consumer.committed(partitions, timeout=_TIMEOUT) if partitions else []
+        fresh = [position for position in positions if position.offset == OFFSET_INVALID]
+        for position in fresh:
+            low, high = consumer.get_watermark_offsets(position, timeout=_TIMEOUT)
+            position.offset = low if self._earliest else high
+        consumer.assign(positions)
+        self._commit(fresh)
+        self.assigned = True
+
+    def _commit(self, positions: list[TopicPartition]) -> None:
+        if self._commits and positions:
+            for result in self._consumer.commit(offsets=positions, asynchronous=False):
+                if result.error:
+                    raise KafkaException(result.error)
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and error.str() != self._last_error:
+            self._last_error = error.str()
+            log.warning("Kafka: %s", error.str())
+
+
+def fetch_record(settings: dict[str, Any], position: Record) -> Record:
+    """Read the record at one offset, without joining a group."""
+    consumer = _consumer({**settings, "auto.offset.reset": "error", "enable.partition.eof": True})
+    give_up = time.monotonic() + bounded(2 * _TIMEOUT)
+    gone = PermanentError(f"Kafka no longer holds {place_of(position)}: it is past retention, or compacted.")
+    try:
+        consumer.assign([TopicPartition(*partition_of(position), position["offset"])])
+        while time.monotonic() < give_up:
+            message = consumer.poll(0.2)
+            if message is None:
+                continue
+            fault = message.error()
+            if fault is None and message.offset() == position["offset"]:
+                return _record(message)
+            if fault is None or fault.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._PARTITION_EOF):
+                raise gone
+            raise UnavailableError(f"Kafka refused to give {place_of(position)}: {fault.str()}")
+    except KafkaException as error:
+        raise UnavailableError(f"Kafka: {_text(error)}") from None
+    finally:
+        consumer.close()
+    raise UnavailableError(f"Kafka did not give {place_of(position)} in time. Can the function reach it?")
+
+
+def _consumer(settings: dict[str, Any]) -> Consumer:
+    fixed = {
+        "enable.auto.commit": False,
+        # `_on_assign` gives the whole assignment, which the incremental protocols do not allow.
+        "partition.assignment.strategy": "range",
+        "logger": logging.getLogger("hubwire.librdkafka"),
+    }
+    try:
+        return Consumer({**settings, **fixed})
+    except KafkaException as error:
+        raise ConfigError.of(f"consumer_config: {_text(error)}") from None
+
+
+def _record(message: Message) -> Record:
+    raw: Any = message
+    return kafka_record(
+        raw.topic(), raw.partition(), raw.offset(), raw.timestamp()[1], raw.value(), raw.key(), raw.headers()
+    )
+
+
+def _text(error: KafkaException) -> str:
+    return str(error.args[0].str())

@@ -1,0 +1,71 @@
+"""Client settings for the cluster of a deployed function, from the secrets that its mappings use."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hubwire.clients.aws import Aws
+from hubwire.config.variables import Reference, Secrets
+from hubwire.model.errors import UnavailableError
+
+_MSK_BROKERS = {
+    "IAM": ["BootstrapBrokerStringSaslIam"],
+    "SCRAM-SHA-512": ["BootstrapBrokerStringSaslScram"],
+    "MTLS": ["BootstrapBrokerStringTls"],
+    "NONE": ["BootstrapBrokerStringTls", "BootstrapBrokerString"],
+}
+
+
+@dataclass(frozen=True)
+class DeployedCluster:
+    cluster: str
+    """An MSK cluster's ARN, or a list of brokers."""
+    auth: str
+    secret: str = ""
+    root_ca_secret: str = ""
+
+    def client_settings(self, aws: Aws, secrets: Secrets) -> dict[str, Any]:
+        def required(secret: str, key: str) -> str:
+            value = secrets.fetch(Reference("secret", secret, key))
+            if value is None:
+                raise UnavailableError(f"The secret {secret} has no key {key}.")
+            return value
+
+        brokers, encrypted = self._brokers(aws)
+        settings: dict[str, Any] = {"bootstrap.servers": brokers}
+        if self.root_ca_secret:
+            settings["ssl.ca.pem"] = required(self.root_ca_secret, "certificate")
+        if self.auth == "NONE":
+            return settings | {"security.protocol": "SSL" if encrypted else "PLAINTEXT"}
+        if self.auth == "MTLS":
+            password = secrets.fetch(Reference("secret", self.secret, "privateKeyPassword"))
+            return settings | {
+                "security.protocol": "SSL",
+                "ssl.certificate.pem": required(self.secret, "certificate"),
+                "ssl.key.pem": required(self.secret, "privateKey"),
+                **({"ssl.key.password": password} if password else {}),
+            }
+        settings["security.protocol"] = "SASL_SSL"
+        if self.auth == "IAM":
+            region = self.cluster.split(":")[3]
+            return settings | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: msk_token(region)}
+        return settings | {
+            "sasl.mechanism": self.auth,
+            "sasl.username": required(self.secret, "username"),
+            "sasl.password": required(self.secret, "password"),
+        }
+
+    def _brokers(self, aws: Aws) -> tuple[str, bool]:
+        if not self.cluster.startswith("arn:"):
+            return self.cluster, bool(self.root_ca_secret)
+        reply = aws.call("kafka", "get_bootstrap_brokers", ClusterArn=self.cluster)
+        for name in _MSK_BROKERS.get(self.auth, []):
+            if reply.get(name):
+                return reply[name], name != "BootstrapBrokerString"
+        raise UnavailableError(f"The MSK cluster has no brokers that take auth {self.auth}.")
+
+
+def msk_token(region: str) -> tuple[str, float]:
+    from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+
+    token, expires_ms = MSKAuthTokenProvider.generate_auth_token(region)
+    return token, expires_ms / 1000

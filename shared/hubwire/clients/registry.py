@@ -1,0 +1,47 @@
+"""Schema registries: Confluent's, DataHub's internal one, which speaks the same API, and Glue."""
+
+from hubwire.clients.aws import Aws, AwsError
+from hubwire.clients.http import HttpClient, RefusedError, Tls, basic_auth
+from hubwire.config.models import RegistryClient
+from hubwire.model.errors import DecodeError, PermanentError, TransientError, UnavailableError
+
+
+class ConfluentRegistry:
+    def __init__(self, urls: list[str], settings: RegistryClient, tls: Tls) -> None:
+        self._urls = [url.rstrip("/") for url in urls]
+        self._timeout = settings.timeout
+        self._http = HttpClient(tls)
+        headers = {
+            "Authorization": (settings.token and f"Bearer {settings.token.strip()}")
+            or (settings.user_info and basic_auth(settings.user_info)),
+            "target-sr-cluster": settings.logical_cluster,
+            "Confluent-Identity-Pool-Id": settings.identity_pool,
+        }
+        self._headers = {name: value for name, value in headers.items() if value}
+
+    def schema(self, schema_id: int) -> str:
+        """The schema's text, from the first address that answers."""
+        failures = []
+        for url in self._urls:
+            try:
+                reply = self._http.request(
+                    "GET", f"{url}/schemas/ids/{schema_id}", headers=self._headers, timeout=self._timeout
+                )
+                return str(reply.json()["schema"])
+            except (TransientError, PermanentError) as error:
+                if isinstance(error, RefusedError) and error.status == 404:
+                    message = f"The registry has no schema {schema_id}. Is schema_registry_url right? {error}"
+                    raise DecodeError(message) from None
+                failures.append(str(error))
+            except (ValueError, KeyError, TypeError):
+                failures.append("Its reply holds no schema. Is schema_registry_url right?")
+        raise UnavailableError(f"The schema registry is unavailable. {' '.join(failures)}")
+
+
+def glue_schema(aws: Aws, version_id: str) -> str:
+    try:
+        return str(aws.call("glue", "get_schema_version", SchemaVersionId=version_id)["SchemaDefinition"])
+    except AwsError as error:
+        if error.code == "EntityNotFoundException":
+            raise DecodeError(f"Glue has no schema version {version_id}.") from None
+        raise

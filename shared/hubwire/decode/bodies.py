@@ -1,0 +1,143 @@
+"""An event's body as the daemon writes it: known fields only, nulls left out, defaults filled in."""
+
+from typing import Any
+
+from hubwire.model import jsonio
+from hubwire.model.errors import DecodeError
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+
+Body = dict[str, Any]
+
+_NO_RUN = "no-run-id-provided"
+_SYSTEM_FIELDS = ("pipelineName", "registryName", "registryVersion", "properties", "version", "schemaVersion")
+_PLATFORM_EVENTS = {"entityChangeEvent": ENTITY_CHANGE, "relationshipChangeEvent": RELATIONSHIP_CHANGE}
+
+
+def normalize(event_type: str, data: Any) -> Body:
+    if not isinstance(data, dict):
+        raise DecodeError(f"The {event_type} is not a JSON object.")
+    build = _BUILDERS.get(event_type)
+    try:
+        return build(data) if build else data
+    except KeyError as error:
+        raise DecodeError(f"The {event_type} has no {error.args[0]}.") from None
+    except UnicodeDecodeError as error:
+        raise DecodeError(f"The {event_type} holds an aspect that is not UTF-8: {error.reason}.") from None
+    except (TypeError, AttributeError):
+        raise DecodeError(f"The {event_type} has an aspect, stamp or header that is not an object.") from None
+
+
+def platform_event(data: Any) -> tuple[str, Body] | None:
+    """The event inside a PlatformEvent. None for the kinds that pipelines do not take."""
+    try:
+        event_type = _PLATFORM_EVENTS.get(data["name"])
+        if event_type is None:
+            return None
+        payload = data["payload"]["value"]
+        inner = payload if isinstance(payload, dict) else jsonio.loads(payload)
+    except (KeyError, TypeError):
+        raise DecodeError("The platform event has no name, or no payload.value.") from None
+    except ValueError as error:
+        raise DecodeError(f"The platform event's payload is not JSON: {error}.") from None
+    return event_type, normalize(event_type, inner)
+
+
+def _change_log(data: Body) -> Body:
+    body = {"entityType": _text(data, "entityType")}
+    if data.get("entityUrn") is not None:
+        body["entityUrn"] = _text(data, "entityUrn")
+    body["changeType"] = _text(data, "changeType")
+    for name, convert in _CHANGE_LOG_FIELDS:
+        if (value := data.get(name)) is not None:
+            body[name] = convert(value) if convert else value
+    return body
+
+
+def _entity_change(data: Body) -> Body:
+    body: Body = {
+        "entityType": _text(data, "entityType"),
+        "entityUrn": _text(data, "entityUrn"),
+        "category": _text(data, "category"),
+        "operation": _text(data, "operation"),
+    }
+    if (modifier := data.get("modifier")) is not None:
+        body["modifier"] = modifier
+    if (stamp := data.get("auditStamp")) is not None:
+        body["auditStamp"] = _stamp(stamp)
+    body["version"] = data.get("version") or 0
+    if parameters := data.get("parameters"):
+        body["parameters"] = parameters
+    return body
+
+
+def _relationship_change(data: Body) -> Body:
+    required = ("sourceUrn", "destinationUrn", "operation", "relationshipType")
+    body: Body = {name: _text(data, name) for name in required}
+    for name in ("auditHeader", "lifecycleOwner", "via", "properties"):
+        if (value := data.get(name)) is not None:
+            body[name] = value
+    if (stamp := data.get("auditStamp")) is not None:
+        body["auditStamp"] = _stamp(stamp)
+    return body
+
+
+def _text(data: Body, name: str) -> str:
+    value = data[name]
+    if not isinstance(value, str):
+        raise DecodeError(f"The event's {name} is not text.")
+    return value
+
+
+def _aspect(aspect: Body) -> Body:
+    value = aspect["value"]
+    if not isinstance(value, str):
+        value = (value if isinstance(value, bytes) else jsonio.dumps(value)).decode()
+    return {"value": value, "contentType": aspect.get("contentType") or "application/json"}
+
+
+def _stamp(stamp: Body) -> Body:
+    return {name: value for name, value in stamp.items() if value is not None and name in _STAMP_FIELDS}
+
+
+def _system_metadata(data: Body) -> Body:
+    run, last_run = data.get("runId"), data.get("lastRunId")
+    body = {
+        "lastObserved": data.get("lastObserved") or 0,
+        "runId": _NO_RUN if run is None else run,
+        "lastRunId": _NO_RUN if last_run is None else last_run,
+    }
+    for name in _SYSTEM_FIELDS:
+        if (value := data.get(name)) is not None:
+            body[name] = value
+    for name in ("aspectCreated", "aspectModified"):
+        if (value := data.get(name)) is not None:
+            body[name] = _stamp(value)
+    return body
+
+
+def _audit_header(header: Body) -> Body:
+    # Avro's JSON form has one character for each byte of a `fixed`.
+    return {
+        name: value.decode("latin-1") if isinstance(value, bytes) else value
+        for name, value in header.items()
+        if value is not None
+    }
+
+
+_STAMP_FIELDS = frozenset({"time", "actor", "impersonator", "message"})
+_CHANGE_LOG_FIELDS: tuple[tuple[str, Any], ...] = (
+    ("auditHeader", _audit_header),
+    ("entityKeyAspect", _aspect),
+    ("aspectName", None),
+    ("aspect", _aspect),
+    ("systemMetadata", _system_metadata),
+    ("headers", None),
+    ("previousAspectValue", _aspect),
+    ("previousSystemMetadata", _system_metadata),
+    ("created", _stamp),
+)
+_BUILDERS = {
+    CHANGE_LOG: _change_log,
+    ENTITY_CHANGE: _entity_change,
+    RELATIONSHIP_CHANGE: _relationship_change,
+}

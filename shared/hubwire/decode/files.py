@@ -1,0 +1,85 @@
+"""The files that `hubwire run --events` takes, as the records that Lambda would give."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hubwire.config.text import read_text
+from hubwire.model import jsonio
+from hubwire.model.errors import ConfigError
+from hubwire.model.record import Record, file_record, is_record
+
+MAX_MIB = 256
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def read_events(path: Path) -> list[Record]:
+    """Every record of a file. An entry that is not an event is kept, to become a dead letter."""
+    text = read_text(path, MAX_MIB)
+    records: list[Record] = []
+    for position, entry in enumerate(_entries(text, path), start=1):
+        inner = _records_in(entry)
+        if inner is None:
+            records.append(
+                file_record(str(path), position, entry if type(entry) is bytes else jsonio.dumps(entry))
+            )
+        elif all(map(is_record, inner)):
+            records += inner
+        else:
+            raise ConfigError.of(f"entry {position} holds a record without topic, partition or offset.", path)
+    return records
+
+
+def _entries(text: str, path: Path) -> list[Any]:
+    try:
+        values = list(_json_values(text))
+    except RecursionError:
+        values = _json_lines(text, ConfigError.of("is nested too deeply to be an event.", path))
+    except ValueError as error:
+        line, reason = getattr(error, "lineno", None), getattr(error, "msg", error)
+        values = _json_lines(text, ConfigError.of(f"is neither JSON nor JSON Lines: {reason}.", path, line))
+    return [entry for value in values for entry in (value if isinstance(value, list) else [value])]
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    decoder, at = json.JSONDecoder(), 0
+    while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        value, at = decoder.raw_decode(text, at)
+        yield value
+
+
+def _json_lines(text: str, otherwise: ConfigError) -> list[Any]:
+    """One value a line, with the broken lines as bytes."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    values = []
+    for line in lines:
+        try:
+            values.append(jsonio.loads(line.strip()))
+        except ValueError:
+            values.append(line.encode())
+    # In a broken file that spans lines, an inner line may well be JSON, but it would be indented.
+    whole = any(isinstance(value, dict) and line[0] == "{" for line, value in zip(lines, values, strict=True))
+    if not whole or lines[0].strip() in ("[", "{"):
+        raise otherwise
+    return values
+
+
+def _records_in(entry: Any) -> list[Any] | None:
+    """The records of a Lambda event or of a letter; None for anything else."""
+    match entry:
+        case {"records": dict(partitions)} if all(isinstance(part, list) for part in partitions.values()):
+            return [record for part in partitions.values() for record in part]
+        case {"version": int(), "stage": str(), "record": record}:
+            return [record]
+        case {"Records": list(messages)}:
+            return [_record_of_message(message) for message in messages]
+    return None
+
+
+def _record_of_message(message: Any) -> Any:
+    try:
+        return jsonio.loads(message["body"])["record"]
+    except (ValueError, KeyError, TypeError):
+        return None  # `read_events` reports it.

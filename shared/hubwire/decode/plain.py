@@ -1,0 +1,61 @@
+"""Events written as JSON: envelopes, platform events and bare events."""
+
+from collections.abc import Collection
+from typing import Any
+
+from hubwire.decode.bodies import Body, normalize, platform_event
+from hubwire.decode.framing import looks_like
+from hubwire.model import jsonio
+from hubwire.model.errors import DecodeError
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+from hubwire.model.names import suggest
+
+Decoded = tuple[str, Body, dict[str, Any] | None]
+"""An event's type, its body, and the `meta` that it came with."""
+
+_TELLING_FIELDS = {
+    "changeType": CHANGE_LOG,
+    "category": ENTITY_CHANGE,
+    "relationshipType": RELATIONSHIP_CHANGE,
+}
+
+
+def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
+    text = raw.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if text[:1] not in (b"{", b"["):
+        raise DecodeError(
+            f"The value ({len(raw)} bytes) is neither Avro in Confluent or Glue framing nor a JSON object. "
+            f"It looks like {looks_like(raw)}."
+        )
+    try:
+        data = jsonio.loads(text)
+    except ValueError as error:
+        raise DecodeError(f"The value begins like JSON, but is not: {error}.") from None
+    if not isinstance(data, dict):
+        raise DecodeError("The value is a JSON array, not one event.")
+    if "event_type" in data:
+        return _envelope(data, event_types)
+    if "payload" in data and "name" in data:
+        inner = platform_event(data)
+        return inner and (*inner, None)
+    for field, event_type in _TELLING_FIELDS.items():
+        if field in data:
+            return event_type, normalize(event_type, _without_union_names(data)), None
+    raise DecodeError(f"The JSON is not an event: it has none of event_type, {', '.join(_TELLING_FIELDS)}.")
+
+
+def _envelope(data: dict[str, Any], event_types: Collection[str]) -> Decoded:
+    event_type, meta = data["event_type"], data.get("meta")
+    if not isinstance(event_type, str) or event_type not in event_types:
+        raise DecodeError(f"{str(event_type)[:100]} is not an event type. {suggest(event_type, event_types)}")
+    return event_type, normalize(event_type, data.get("event")), meta if isinstance(meta, dict) else None
+
+
+def _without_union_names(data: Body) -> Body:
+    """Dumps of the daemon's consumer write a nested record as [its type's name, its fields]."""
+    plain = dict(data)
+    for name, value in data.items():
+        match value:
+            case [str(kind), dict(fields)] if kind.startswith("com.linkedin."):
+                plain[name] = _without_union_names(fields)
+    return plain

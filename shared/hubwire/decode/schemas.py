@@ -1,0 +1,72 @@
+"""Writers' schemas by id.
+
+An id does not always mean one layout: DataHub's internal registry serves whatever the running server was
+built with. So a record that does not fit makes us ask again, and the layouts seen before are kept.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from hubwire.decode.framing import SchemaId
+from hubwire.decode.layout import Layout
+from hubwire.model.errors import ConfigError, DecodeError, UnavailableError
+
+_LAYOUTS_PER_ID = 4
+
+
+class Schemas:
+    def __init__(self, fetch: Callable[[SchemaId], str]) -> None:
+        self._fetch = fetch
+        self.known: dict[SchemaId, list[Layout]] = {}
+        """Each id's layouts, the one that last fitted first."""
+        self._asked: dict[SchemaId, Exception | None] = {}
+        self._outage: Exception | None = None
+
+    def begin_pass(self) -> None:
+        """Allow each id to be asked for once more. In between, a flood of bad records costs one call."""
+        self._asked = {}
+        self._outage = None
+
+    def offer(self, schema_id: SchemaId, text: str) -> None:
+        """Take a layout that was stored with a letter."""
+        if not any(layout.text == text for layout in self.known.get(schema_id, [])):
+            self._put_first(schema_id, Layout(text))
+
+    def read(self, schema_id: SchemaId, raw: bytes, start: int) -> tuple[Layout, dict[str, Any]]:
+        reason = None
+        while True:
+            for index, layout in enumerate(self.known.get(schema_id, ())):
+                try:
+                    record = layout.read(raw, start)
+                except DecodeError as error:
+                    reason = reason if index else error
+                    continue
+                if index:
+                    self._put_first(schema_id, layout)
+                return layout, record
+            if not self.ask(schema_id):
+                raise DecodeError(
+                    f"The value does not fit schema {schema_id}: {reason}. It is corrupt, or was written "
+                    "with another layout than the registry now gives for that id."
+                )
+
+    def ask(self, schema_id: SchemaId) -> bool:
+        """Fetch a schema, unless that was done in this pass. A failure is raised again each time."""
+        if schema_id in self._asked or self._outage:
+            if failure := self._asked.get(schema_id, self._outage):
+                raise failure.with_traceback(None)
+            return False
+        try:
+            self._put_first(schema_id, Layout(self._fetch(schema_id)))
+        except DecodeError as error:
+            self._asked[schema_id] = error
+            raise
+        except (UnavailableError, ConfigError) as error:
+            self._outage = error
+            raise
+        self._asked[schema_id] = None
+        return True
+
+    def _put_first(self, schema_id: SchemaId, layout: Layout) -> None:
+        others = [other for other in self.known.get(schema_id, []) if other.text != layout.text]
+        self.known[schema_id] = [layout, *others][:_LAYOUTS_PER_ID]

@@ -1,0 +1,142 @@
+"""The stores on DynamoDB, SQS and S3."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hubwire.clients.aws import Aws, AwsError
+from hubwire.model import jsonio
+from hubwire.model.deadline import Clock
+from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Stores, Value
+
+_DEPTHS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+
+
+def aws_stores(aws: Aws, clock: Clock, *, table: str, retry_url: str, dead_url: str, bucket: str) -> Stores:
+    return Stores(
+        DynamoState(aws, table, clock),
+        SqsQueue(aws, retry_url),
+        SqsQueue(aws, dead_url),
+        S3Blobs(aws, bucket),
+    )
+
+
+class DynamoState:
+    def __init__(self, aws: Aws, table: str, clock: Clock) -> None:
+        self._aws = aws
+        self._table = table
+        self._clock = clock
+
+    def get(self, key: Key) -> Entry:
+        reply = self._aws.call(
+            "dynamodb", "get_item", TableName=self._table, Key=_key(key), ConsistentRead=True
+        )
+        item = reply.get("Item")
+        if item is None:
+            return Entry({})
+        # DynamoDB may take days to delete what has expired.
+        expired = "expires_at" in item and int(item["expires_at"]["N"]) <= self._clock.now()
+        return Entry({} if expired else jsonio.loads(item["value"]["S"]), int(item["revision"]["N"]))
+
+    def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
+        item = {**_key(key), "value": {"S": jsonio.dumps(value).decode()}, "revision": {"N": str(over + 1)}}
+        if lifetime is not None:
+            item["expires_at"] = {"N": str(int(self._clock.now() + lifetime))}
+        condition: dict[str, Any] = {"ConditionExpression": "attribute_not_exists(pk)"}
+        if over:
+            condition = {
+                "ConditionExpression": "revision = :over",
+                "ExpressionAttributeValues": {":over": {"N": str(over)}},
+            }
+        try:
+            self._aws.call("dynamodb", "put_item", TableName=self._table, Item=item, **condition)
+        except AwsError as error:
+            if error.code == "ConditionalCheckFailedException":
+                return False
+            raise
+        return True
+
+
+def _key(key: Key) -> dict[str, dict[str, str]]:
+    return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
+
+
+class SqsQueue:
+    def __init__(self, aws: Aws, url: str) -> None:
+        self._aws = aws
+        self._url = url
+
+    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
+        common: dict[str, Any] = {"DelaySeconds": delay}
+        if archived:
+            common["MessageAttributes"] = {"archived": {"DataType": "String", "StringValue": "true"}}
+        entries = [{"Id": str(index), "MessageBody": body, **common} for index, body in enumerate(bodies)]
+        # SQS answers 200 even when it refuses some of the messages.
+        failed = self._call("send_message_batch", Entries=entries).get("Failed", [])
+        return {int(entry["Id"]): f"{entry['Code']}: {entry.get('Message', '')}" for entry in failed}
+
+    def receive(self, hide_for: int) -> list[Message]:
+        reply = self._call(
+            "receive_message",
+            MaxNumberOfMessages=MAX_MESSAGES,
+            VisibilityTimeout=hide_for,
+            # Without a wait, SQS asks only some of its servers, and may answer empty when it is not.
+            WaitTimeSeconds=1,
+            MessageSystemAttributeNames=["SentTimestamp", "ApproximateReceiveCount"],
+            MessageAttributeNames=["archived"],
+        )
+        return [
+            Message(
+                found["MessageId"],
+                found["Body"],
+                found["ReceiptHandle"],
+                int(found["Attributes"]["SentTimestamp"]) / 1000,
+                int(found["Attributes"]["ApproximateReceiveCount"]),
+                "archived" in found.get("MessageAttributes", {}),
+            )
+            for found in reply.get("Messages", [])
+        ]
+
+    def hide(self, receipt: str, seconds: int) -> None:
+        self._call("change_message_visibility", ReceiptHandle=receipt, VisibilityTimeout=seconds)
+
+    def delete(self, receipt: str) -> None:
+        self._call("delete_message", ReceiptHandle=receipt)
+
+    def depth(self) -> int:
+        return sum(
+            map(int, self._call("get_queue_attributes", AttributeNames=_DEPTHS)["Attributes"].values())
+        )
+
+    def _call(self, operation: str, **parameters: Any) -> Any:
+        return self._aws.call("sqs", operation, QueueUrl=self._url, **parameters)
+
+
+class S3Blobs:
+    def __init__(self, aws: Aws, bucket: str) -> None:
+        self._aws = aws
+        self._bucket = bucket
+
+    def put(self, key: str, content: bytes) -> None:
+        self._aws.call(
+            "s3", "put_object", Bucket=self._bucket, Key=key, Body=content, ContentType="application/json"
+        )
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return bytes(self._aws.call("s3", "get_object", Bucket=self._bucket, Key=key)["Body"])
+        except AwsError as error:
+            if error.code == "NoSuchKey":
+                return None
+            raise
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        for page in self._aws.pages(
+            "s3", "list_objects_v2", "ContinuationToken", Bucket=self._bucket, Prefix=prefix
+        ):
+            yield from (found["Key"] for found in page.get("Contents", []))
+
+    def delete(self, key: str) -> None:
+        self._aws.call("s3", "delete_object", Bucket=self._bucket, Key=key)
+
+    def uri(self, key: str) -> str:
+        return f"s3://{self._bucket}/{key}"

@@ -1,0 +1,103 @@
+"""What the engine needs of a store. Every method raises UnavailableError when its store is out of reach."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hubwire.model.letter import NewerFormatError
+
+MAX_MESSAGE_BYTES = 1_000_000
+"""For one message, and for one call's together: SQS's 1 MiB, less room for attributes."""
+MAX_MESSAGES = 10
+STATE_VERSION = 1
+
+Key = tuple[str, str]
+Value = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An item of state. Revision 0 means that there is none yet."""
+
+    value: Value
+    revision: int = 0
+
+
+class State(Protocol):
+    def get(self, key: Key) -> Entry:
+        """A consistent read."""
+
+    def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
+        """Write, unless the item's revision is no longer `over`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    body: str
+    receipt: str
+    sent_at: float
+    receive_count: int
+    archived: bool = False
+    """Whether it is the copy of a letter in the archive."""
+
+
+class Queue(Protocol):
+    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
+        """Send up to ten messages. Return, by index, why any was refused."""
+
+    def receive(self, hide_for: int) -> list[Message]:
+        """Some of the messages that are due; none only when there are none."""
+
+    def hide(self, receipt: str, seconds: int) -> None: ...
+
+    def delete(self, receipt: str) -> None: ...
+
+    def depth(self) -> int:
+        """All messages, hidden ones too."""
+
+
+class Blobs(Protocol):
+    def put(self, key: str, content: bytes) -> None: ...
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def keys(self, prefix: str) -> Iterator[str]: ...
+
+    def delete(self, key: str) -> None: ...
+
+    def uri(self, key: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Stores:
+    """One pipeline's stores."""
+
+    state: State
+    retry: Queue
+    dead: Queue
+    blobs: Blobs
+
+
+def read(state: State, key: Key) -> Entry:
+    entry = state.get(key)
+    if entry.value.get("version", STATE_VERSION) > STATE_VERSION:
+        raise NewerFormatError(f"The state item {key[0]}", entry.value["version"], STATE_VERSION)
+    return entry
+
+
+def update(
+    state: State,
+    key: Key,
+    change: Callable[[Value], Value],
+    *,
+    lifetime: float | None = None,
+    known: Entry | None = None,
+) -> Entry:
+    """Apply a change to an item's latest value. `known` saves the read when nobody else has written."""
+    entry = known or read(state, key)
+    while True:
+        value = {**change(entry.value), "version": STATE_VERSION}
+        if state.put(key, value, entry.revision, lifetime):
+            return Entry(value, entry.revision + 1)
+        entry = read(state, key)

@@ -1,0 +1,176 @@
+"""The stores in one SQLite file, for a laptop."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hubwire.model import jsonio
+from hubwire.model.deadline import Clock
+from hubwire.model.errors import UnavailableError
+from hubwire.model.letter import NewerFormatError
+from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Stores, Value
+
+VERSION = 1
+FILE_NAME = "hubwire.db"
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS state (
+    pk TEXT, sk TEXT, value TEXT NOT NULL, revision INTEGER NOT NULL, expires_at REAL, PRIMARY KEY (pk, sk)
+);
+CREATE TABLE IF NOT EXISTS blobs (key TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, pipeline TEXT NOT NULL, queue TEXT NOT NULL, body TEXT NOT NULL,
+    archived INTEGER NOT NULL, sent_at REAL NOT NULL, due_at REAL NOT NULL, receive_count INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS messages_due ON messages (pipeline, queue, due_at);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    """Opened on first use. Without a folder it lives in memory, as a dry run needs."""
+
+    def __init__(self, home: Path | None, clock: Clock) -> None:
+        self.path = home / FILE_NAME if home else None
+        self.clock = clock
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.Lock()
+
+    def stores(self, pipeline: str) -> Stores:
+        return Stores(
+            LocalState(self),
+            LocalQueue(self, pipeline, "retry"),
+            LocalQueue(self, pipeline, "dead"),
+            LocalBlobs(self),
+        )
+
+    def pipelines(self) -> set[str]:
+        """The names of the pipelines that have a letter or a mark here."""
+        if self.path and not self.path.exists():
+            return set()
+        marks = "SELECT json_extract(value, '$.pipeline') FROM state WHERE pk LIKE '%#control'"
+        return {name for (name,) in self.run(f"SELECT pipeline FROM messages UNION {marks}")}
+
+    def run(self, sql: str, *parameters: Any) -> list[Any]:
+        with self._lock:
+            try:
+                self._connection = self._connection or self._open()
+                return self._connection.execute(sql, parameters).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                raise UnavailableError(f"The local store {self.path} cannot be used: {error}") from None
+
+    def _open(self) -> sqlite3.Connection:
+        if self.path:
+            # Letters hold whole events, which are not for other users of the machine.
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if not self.path.exists():
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
+        connection = sqlite3.connect(
+            self.path or ":memory:", timeout=5, isolation_level=None, check_same_thread=False
+        )
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise NewerFormatError(str(self.path), version, VERSION)
+        if version == 0:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript(_SCHEMA)
+        connection.execute("DELETE FROM state WHERE expires_at <= ?", [self.clock.now()])
+        return connection
+
+
+class LocalState:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, key: Key) -> Entry:
+        for value, revision, expires_at in self._db.run(
+            "SELECT value, revision, expires_at FROM state WHERE pk = ? AND sk = ?", *key
+        ):
+            expired = expires_at is not None and expires_at <= self._db.clock.now()
+            return Entry({} if expired else jsonio.loads(value), revision)
+        return Entry({})
+
+    def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
+        row = (jsonio.dumps(value).decode(), None if lifetime is None else self._db.clock.now() + lifetime)
+        if over:
+            sql = """UPDATE state SET value = ?, expires_at = ?, revision = revision + 1
+                     WHERE pk = ? AND sk = ? AND revision = ? RETURNING 1"""
+            return bool(self._db.run(sql, *row, *key, over))
+        sql = """INSERT OR IGNORE INTO state (value, expires_at, pk, sk, revision)
+                 VALUES (?, ?, ?, ?, 1) RETURNING 1"""
+        return bool(self._db.run(sql, *row, *key))
+
+
+class LocalQueue:
+    def __init__(self, database: Database, pipeline: str, name: str) -> None:
+        self._db = database
+        self._which = (pipeline, name)
+
+    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
+        now = self._db.clock.now()
+        rows = ", ".join(["(NULL, ?, ?, ?, ?, ?, ?, 0)"] * len(bodies))
+        values = [value for body in bodies for value in (*self._which, body, archived, now, now + delay)]
+        self._db.run(f"INSERT INTO messages VALUES {rows}", *values)
+        return {}
+
+    def receive(self, hide_for: int) -> list[Message]:
+        now = self._db.clock.now()
+        rows = self._db.run(
+            """UPDATE messages SET due_at = ?, receive_count = receive_count + 1 WHERE id IN (
+                   SELECT id FROM messages WHERE pipeline = ? AND queue = ? AND due_at <= ?
+                   ORDER BY id LIMIT ?
+               ) RETURNING id, body, sent_at, receive_count, archived""",
+            now + hide_for,
+            *self._which,
+            now,
+            MAX_MESSAGES,
+        )
+        return [
+            Message(str(number), body, str(number), sent_at, count, bool(archived))
+            for number, body, sent_at, count, archived in sorted(rows)
+        ]
+
+    def hide(self, receipt: str, seconds: int) -> None:
+        self._db.run("UPDATE messages SET due_at = ? WHERE id = ?", self._db.clock.now() + seconds, receipt)
+
+    def delete(self, receipt: str) -> None:
+        self._db.run("DELETE FROM messages WHERE id = ?", receipt)
+
+    def depth(self) -> int:
+        return int(
+            self._db.run("SELECT count(*) FROM messages WHERE pipeline = ? AND queue = ?", *self._which)[0][0]
+        )
+
+    def make_all_due(self) -> None:
+        """SQS has nothing like this."""
+        self._db.run("UPDATE messages SET due_at = 0 WHERE pipeline = ? AND queue = ?", *self._which)
+
+
+class LocalBlobs:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def put(self, key: str, content: bytes) -> None:
+        self._db.run("INSERT OR REPLACE INTO blobs VALUES (?, ?)", key, content)
+
+    def get(self, key: str) -> bytes | None:
+        return next(
+            (content for (content,) in self._db.run("SELECT content FROM blobs WHERE key = ?", key)), None
+        )
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        rows = self._db.run(
+            "SELECT key FROM blobs WHERE substr(key, 1, ?) = ? ORDER BY key", len(prefix), prefix
+        )
+        return (key for (key,) in rows)
+
+    def delete(self, key: str) -> None:
+        self._db.run("DELETE FROM blobs WHERE key = ?", key)
+
+    def uri(self, key: str) -> str:
+        return f"local://blobs/{key}"
