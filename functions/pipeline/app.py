@@ -1,0 +1,5 @@
+import os
+
+from hubwire.handlers.pipeline import PipelineHandler
+
+handler = PipelineHandler(os.environ)

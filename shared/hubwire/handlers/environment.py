@@ -1,0 +1,65 @@
+"""The environment variables that Hubwire reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hubwire.model.errors import ConfigError
+
+STORE_VARIABLES = {
+    "retry_url": "HUBWIRE_RETRY_QUEUE_URL",
+    "dead_url": "HUBWIRE_DEAD_LETTER_QUEUE_URL",
+    "table": "HUBWIRE_STATE_TABLE",
+    "bucket": "HUBWIRE_BUCKET",
+}
+
+
+@dataclass(frozen=True)
+class Environment:
+    values: Mapping[str, str]
+
+    def get(self, name: str) -> str | None:
+        return self.values.get(name) or None
+
+    @property
+    def sam_local(self) -> bool:
+        return self.get("AWS_SAM_LOCAL") == "true"
+
+    @property
+    def function_name(self) -> str | None:
+        """Set only in a deployed function."""
+        return None if self.sam_local else self.get("AWS_LAMBDA_FUNCTION_NAME")
+
+    @property
+    def config_dir(self) -> Path:
+        on_lambda = self.get("AWS_LAMBDA_FUNCTION_NAME")
+        return Path(self.get("HUBWIRE_CONFIG_DIR") or ("/opt" if on_lambda else "layers/config"))
+
+    @property
+    def home(self) -> Path:
+        if self.sam_local and not self.get("HUBWIRE_HOME"):
+            import tempfile
+
+            # SAM mounts the project read-only.
+            return Path(tempfile.gettempdir()) / "hubwire"
+        return Path(self.get("HUBWIRE_HOME") or ".hubwire")
+
+    @property
+    def own_secret(self) -> str | None:
+        return None if self.sam_local else self.get("HUBWIRE_SECRET")
+
+    @property
+    def aws_stores(self) -> dict[str, str] | None:
+        """The names of the stores in AWS, or None for the local ones."""
+        names = {key: value for key, name in STORE_VARIABLES.items() if (value := self.get(name))}
+        # Under `sam local` the variables hold the template's logical ids, which name nothing.
+        if self.sam_local or not (names or self.function_name):
+            return None
+        if missing := [name for key, name in STORE_VARIABLES.items() if key not in names]:
+            why = (
+                "A deployed function would lose its letters"
+                if self.function_name
+                else "Set all four, or none"
+            )
+            raise ConfigError.of(f"{', '.join(missing)} not set. {why}.")
+        return names

@@ -1,0 +1,80 @@
+"""The pipeline function."""
+
+import logging
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from hubwire.clients.mappings import Function
+from hubwire.config.project import find_pipeline
+from hubwire.handlers.environment import Environment
+from hubwire.handlers.telemetry import Telemetry
+from hubwire.handlers.wiring import Wiring
+from hubwire.model.deadline import Clock, Deadline
+from hubwire.model.errors import BatchFailedError, ConfigError, PluginHungError
+from hubwire.model.outcome import Report
+from hubwire.pipeline.invocation import invoke
+from hubwire.pipeline.plan import plan_pipeline
+from hubwire.pipeline.runtime import Runtime
+
+log = logging.getLogger("hubwire")
+
+_WITHOUT_CONTEXT = 60
+"""Seconds for a call that comes with no Lambda context."""
+
+
+class PipelineHandler:
+    def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
+        self._environment = Environment(environment)
+        self._wiring = Wiring(self._environment, clock or Clock())
+
+    def __call__(self, event: Any, context: Any) -> dict[str, Any]:
+        clock = self._wiring.clock
+        seconds = context.get_remaining_time_in_millis() / 1000 if context else _WITHOUT_CONTEXT
+        deadline = Deadline(seconds, clock, patience=3 if self._environment.sam_local else math.inf)
+        report = Report()
+        self._telemetry.begin(getattr(context, "aws_request_id", None))
+        try:
+            return invoke(self.runtime, event, deadline, report, lambda: self._disable_mappings(context))
+        except PluginHungError as error:
+            log.error("%s The process ends, to be rid of it.", error)
+            # Lambda's runtime reports an Exception and keeps the process; this it lets through.
+            raise SystemExit(1) from None
+        except Exception as error:  # noqa: BLE001 - raised again, without its secrets
+            raise self._without_secrets(error) from None
+        finally:
+            self._telemetry.publish(report, clock.now())
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        stores = self._wiring.stores(self._name)
+        file = find_pipeline(self._environment.config_dir, self._name, self._wiring.variables)
+        if not file.enabled:
+            raise file.document.error(("enabled",), "is false, so the pipeline takes no events.")
+        return self._wiring.runtime(plan_pipeline(file), stores)
+
+    @cached_property
+    def _name(self) -> str:
+        if name := self._environment.get("HUBWIRE_PIPELINE"):
+            return name
+        raise ConfigError.of("HUBWIRE_PIPELINE is not set. Set it to the `name:` of a pipeline.")
+
+    @cached_property
+    def _telemetry(self) -> Telemetry:
+        get = self._environment.get
+        stack, level = get("HUBWIRE_STACK") or "local", get("POWERTOOLS_LOG_LEVEL") or "INFO"
+        return Telemetry(self._name, stack, level, self._wiring.variables.redactor)
+
+    def _disable_mappings(self, context: Any) -> None:
+        name = self._environment.function_name or getattr(context, "function_name", None)
+        if name and self._environment.aws_stores:
+            Function(self._wiring.aws, name).set_enabled(False)
+
+    def _without_secrets(self, error: Exception) -> Exception:
+        """Lambda prints whatever is raised, past our logger."""
+        message = self._wiring.variables.redactor(str(error))
+        log.error("%s: %s", type(error).__name__, message)
+        if message == str(error):
+            return error
+        return BatchFailedError(f"{type(error).__name__}: {message}").with_traceback(error.__traceback__)

@@ -1,0 +1,143 @@
+"""Puts a pipeline's parts together. Heavy clients are imported when a pipeline first needs them."""
+
+from typing import Any
+
+from hubwire.clients.aws import Aws
+from hubwire.clients.secrets import AwsSecrets
+from hubwire.config.models import BrokerSettings, RegistrySettings
+from hubwire.config.pipeline_file import CONNECTION, PipelineFile
+from hubwire.config.variables import VariableError, Variables
+from hubwire.decode.decoder import Decoder
+from hubwire.decode.framing import SchemaId
+from hubwire.decode.schemas import Schemas
+from hubwire.handlers.environment import Environment
+from hubwire.model.deadline import Clock
+from hubwire.model.names import slug
+from hubwire.model.record import Record
+from hubwire.model.settings import http_url
+from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.runtime import Runtime
+from hubwire.stores.aws import aws_stores
+from hubwire.stores.base import State, Stores
+from hubwire.stores.local import Database
+
+_DEFAULT_REGISTRY = "${SCHEMA_REGISTRY_URL:-http://localhost:8080/schema-registry/api/}"
+_MSK_IAM_CALLBACK = "datahub_actions.utils.kafka_msk_iam:oauth_cb"
+# Meant for Java clients, which share these variables in DataHub's Helm chart.
+_JAVA_PROPERTIES = (
+    *("ssl.keystore", "ssl.truststore", "kafkastore.", "basic.auth.", "schema.registry.", "sasl.jaas."),
+    *("sasl.client.callback.", "sasl.login.", "ssl.protocol", "ssl.enabled.protocols"),
+)
+
+
+class Wiring:
+    def __init__(self, environment: Environment, clock: Clock) -> None:
+        self.environment = environment
+        self.clock = clock
+        self.aws = Aws()
+        self._secrets = AwsSecrets(self.aws, clock)
+        self.variables = Variables(
+            environment.values,
+            secrets=self._secrets,
+            own_secret=environment.own_secret,
+            deployed=environment.function_name is not None,
+        )
+
+    def stores(self, pipeline: str) -> Stores:
+        if names := self.environment.aws_stores:
+            return aws_stores(self.aws, self.clock, **names)
+        return Database(self.environment.home, self.clock).stores(pipeline)
+
+    def runtime(
+        self, plan: Plan, stores: Stores, *, consumer_state: State | None = None, dry_run: bool = False
+    ) -> Runtime:
+        return Runtime(
+            plan,
+            stores,
+            Decoder(Schemas(lambda schema_id: self._schema(plan.file, schema_id))),
+            self.clock,
+            lambda position: self._fetch_record(plan.file, position),
+            consumer_state=consumer_state,
+            dry_run=dry_run,
+        )
+
+    def consumer_settings(self, file: PipelineFile) -> dict[str, Any]:
+        """librdkafka's settings as the daemon gathers them, with a group that is Hubwire's own."""
+        brokers = file.reader.read(CONNECTION, BrokerSettings, part=True)
+        inherited = {
+            name.removeprefix("KAFKA_PROPERTIES_")
+            .lower()
+            .replace("_", ".")
+            .replace("oauth.cb", "oauth_cb"): value
+            for name, value in self.environment.values.items()
+            if name.startswith("KAFKA_PROPERTIES_") and value
+        }
+        file.variables.redactor.add_settings(inherited)
+        settings = {
+            "bootstrap.servers": brokers.bootstrap,
+            **{name: value for name, value in inherited.items() if not name.startswith(_JAVA_PROPERTIES)},
+            **brokers.consumer_config,
+            "group.id": f"hubwire-run.{slug(file.name)}",
+        }
+        if "oauth_cb" in settings:
+            settings["oauth_cb"] = self._oauth_callback(file, settings["oauth_cb"])
+        return settings
+
+    def _oauth_callback(self, file: PipelineFile, path: str) -> Any:
+        from pkgutil import resolve_name
+
+        from hubwire.clients.kafka_auth import msk_token
+
+        if path == _MSK_IAM_CALLBACK:
+            region = self.environment.get("AWS_REGION") or self.environment.get("AWS_DEFAULT_REGION")
+            return lambda _: msk_token(region or "us-east-1")
+        try:
+            return resolve_name(path)
+        except (ImportError, AttributeError, ValueError) as error:
+            at = (*CONNECTION, "consumer_config", "oauth_cb")
+            raise file.document.error(at, f"cannot be loaded: {error}") from None
+
+    def _schema(self, file: PipelineFile, schema_id: SchemaId) -> str:
+        from hubwire.clients.http import Tls
+        from hubwire.clients.registry import ConfluentRegistry, glue_schema
+
+        if isinstance(schema_id, str):
+            return glue_schema(self.aws, schema_id)
+        settings = file.reader.read(CONNECTION, RegistrySettings, part=True)
+        at = (*CONNECTION, "schema_registry_url")
+        try:
+            addresses = (
+                settings.schema_registry_url
+                or self.environment.get("KAFKA_SCHEMAREGISTRY_URL")
+                or file.variables.expand(_DEFAULT_REGISTRY)
+            )
+            file.variables.redactor.add_settings(addresses.split(","))
+            urls = [http_url(address) for address in addresses.split(",")]
+        except (VariableError, ValueError) as error:
+            raise file.document.error(at, str(error)) from None
+        client = settings.schema_registry_config
+        tls = Tls(
+            file.locate(client.ca),
+            file.locate(client.certificate),
+            file.locate(client.key),
+            client.key_password,
+        )
+        return ConfluentRegistry(urls, client, tls).schema(schema_id)
+
+    def _fetch_record(self, file: PipelineFile, position: Record) -> Record:
+        from hubwire.clients.kafka import fetch_record
+        from hubwire.clients.kafka_auth import DeployedCluster
+
+        get = self.environment.get
+        if not (cluster := get("HUBWIRE_KAFKA_CLUSTER")):
+            return fetch_record(self.consumer_settings(file), position)
+        settings = DeployedCluster(
+            cluster,
+            get("HUBWIRE_KAFKA_AUTH") or "NONE",
+            get("HUBWIRE_KAFKA_SECRET") or "",
+            get("HUBWIRE_KAFKA_ROOT_CA_SECRET") or "",
+        ).client_settings(self.aws, self._secrets)
+        file.variables.redactor.add_settings(settings)
+        return fetch_record(
+            {**settings, "group.id": get("HUBWIRE_KAFKA_FETCH_GROUP") or "hubwire.fetch"}, position
+        )

@@ -1,0 +1,71 @@
+"""Whether a pipeline may work: one item of state, shared by the function and the command line."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hubwire.model.letter import iso_time
+from hubwire.model.names import slug
+from hubwire.model.record import place_of
+from hubwire.pipeline.item import Item
+from hubwire.stores.base import State, Value, read, update
+
+_SKIPS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Marks:
+    stopped: dict[str, Any] | None
+    """The record in the way: its `id`, `place`, `stage`, `error`, `attempts`, and `at` what time."""
+    paused_at: str | None
+    skips: list[dict[str, Any]]
+    """Earlier values of `stopped`, whose records are to become dead letters."""
+
+    @property
+    def why_halted(self) -> str | None:
+        if self.stopped:
+            return "stopped at {place} on {at}: {error[type]}: {error[message]}".format_map(self.stopped)
+        return f"paused on {self.paused_at}." if self.paused_at else None
+
+
+class Control:
+    def __init__(self, state: State, pipeline: str) -> None:
+        self._state = state
+        self._pipeline = pipeline
+        self._key = f"{slug(pipeline)}#control", "control"
+
+    def read(self) -> Marks:
+        return _marks(read(self._state, self._key).value)
+
+    def stop(self, item: Item, now: float) -> Marks:
+        assert item.failure is not None
+        mark = {
+            "id": item.id,
+            "place": place_of(item.record),
+            "stage": item.failure.stage,
+            "error": {"type": item.failure.error_type, "message": item.failure.message},
+            "attempts": item.failure.attempts,
+            "at": iso_time(now),
+        }
+        return self._change(lambda value: {"stopped": value.get("stopped") or mark})
+
+    def pause(self, now: float) -> None:
+        self._change(lambda value: {"paused_at": value.get("paused_at") or iso_time(now)})
+
+    def resume(self, *, skip: bool) -> None:
+        def change(value: Value) -> Value:
+            skipped = [value["stopped"]] if skip and value.get("stopped") else []
+            skips = [*value.get("skips", []), *skipped][-_SKIPS_KEPT:]
+            return {"stopped": None, "paused_at": None, "skips": skips}
+
+        self._change(change)
+
+    def _change(self, change: Callable[[Value], Value]) -> Marks:
+        entry = update(
+            self._state, self._key, lambda value: {**value, "pipeline": self._pipeline, **change(value)}
+        )
+        return _marks(entry.value)
+
+
+def _marks(value: Value) -> Marks:
+    return Marks(value.get("stopped"), value.get("paused_at"), value.get("skips", []))

@@ -1,0 +1,62 @@
+"""One Lambda invocation: a Kafka batch, or messages of the retry queue."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from hubwire.model.deadline import Deadline
+from hubwire.model.errors import HubwireError, PipelineStoppedError, UnavailableError
+from hubwire.model.letter import NewerFormatError
+from hubwire.model.outcome import Report
+from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.pacing import persist
+from hubwire.pipeline.parked import retry_parked
+from hubwire.pipeline.runtime import Runtime
+from hubwire.stores.base import Message
+
+log = logging.getLogger("hubwire")
+
+
+def invoke(
+    runtime: Runtime, event: Any, deadline: Deadline, report: Report, disable_mappings: Callable[[], None]
+) -> dict[str, Any]:
+    match event:
+        case {"eventSource": "aws:kafka" | "SelfManagedKafka", "records": dict(partitions)}:
+            records = [record for part in partitions.values() for record in part]
+            try:
+                process_batch(runtime, records, deadline, report)
+            except PipelineStoppedError:
+                _hold_still(deadline, disable_mappings)
+                raise
+            return report.totals()
+        case {"Records": [{"eventSource": "aws:sqs"}, *_] as messages}:
+            kept = [one["messageId"] for one in messages if not _retry(runtime, one, deadline, report)]
+            return {"batchItemFailures": [{"itemIdentifier": message_id} for message_id in kept]}
+    raise HubwireError(
+        "This is not an event from aws:kafka, SelfManagedKafka or aws:sqs. See events/ for one."
+    )
+
+
+def _hold_still(deadline: Deadline, disable_mappings: Callable[[], None]) -> None:
+    try:
+        persist(deadline, disable_mappings)
+    except UnavailableError as error:
+        log.error("The mappings are still enabled; the next invocation will try again. %s", error)
+    # A mapping takes a while to stop, and failing fast would use up Lambda's retries meanwhile.
+    deadline.sleep(min(deadline.to_start(), deadline.patience))
+
+
+def _retry(runtime: Runtime, found: dict[str, Any], deadline: Deadline, report: Report) -> bool:
+    attributes = found.get("attributes", {})
+    message = Message(
+        found["messageId"],
+        found["body"],
+        found["receiptHandle"],
+        int(attributes.get("SentTimestamp", runtime.clock.now() * 1000)) / 1000,
+        int(attributes.get("ApproximateReceiveCount", 1)),
+    )
+    try:
+        return retry_parked(runtime, message, deadline, report)
+    except (UnavailableError, NewerFormatError) as error:
+        log.error("Message %s stays in the retry queue. %s", message.id, error)
+        return False

@@ -1,0 +1,190 @@
+"""A pipeline file checked from end to end, with its plugins' classes loaded and nothing constructed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from hubwire.config.document import KeyPath
+from hubwire.config.models import ROUTE_EVENT_TYPES, DataHubSettings, KafkaSource, Options
+from hubwire.config.pipeline_file import SOURCE, PipelineFile
+from hubwire.config.project import duplicate_names, pipeline_paths
+from hubwire.config.reader import Reader
+from hubwire.config.variables import Variables
+from hubwire.model.errors import ConfigError, Problem
+from hubwire.model.event import EVENT_TYPES
+from hubwire.model.names import suggest
+from hubwire.plugins.filters.event_type import LegacyFilter
+from hubwire.plugins.loading import ACTION, FILTER, TRANSFORMER, Kind, LoadError, load_class
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Use:
+    """One plugin, as the file asks for it."""
+
+    name: str
+    cls: type[Any]
+    built_in: bool
+    at: KeyPath
+    """Where its settings are."""
+    checked: Any = None
+    """Its Config as far as it can be known offline: a value from a secret is still `${...}`."""
+
+    @property
+    def model(self) -> type[BaseModel] | None:
+        model = getattr(self.cls, "Config", None)
+        return model if isinstance(model, type) and issubclass(model, BaseModel) else None
+
+    def settings(self, reader: Reader) -> Any:
+        return reader.read(self.at, self.model) if self.model else reader.value(self.at)
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: PipelineFile
+    screens: list[Use]
+    """The built-in filters."""
+    filters: list[Use]
+    transformers: list[Use]
+    action: Use | None
+    """None only in a disabled pipeline, whose own plugins are not loaded."""
+    options: Options
+
+    @property
+    def uses(self) -> list[Use]:
+        return [*self.screens, *self.filters, *self.transformers, *([self.action] if self.action else [])]
+
+    @property
+    def event_types(self) -> frozenset[str]:
+        return EVENT_TYPES.union(*(produced_by(use.cls) for use in self.transformers))
+
+    @property
+    def routes(self) -> dict[str, str]:
+        """The topics, by route, that can hold an event which the filters pass."""
+        wanted = set(EVENT_TYPES)
+        for use in self.screens:
+            wanted &= {event_type for event_type, some in use.checked.alternatives().items() if some}
+        routes = {
+            route: topic for route, topic in self.file.routes.items() if wanted & ROUTE_EVENT_TYPES[route]
+        }
+        # Two routes may share a topic, which is still read only once.
+        return {
+            route: topic
+            for topic, route in {topic: route for route, topic in reversed(routes.items())}.items()
+        }
+
+
+def produced_by(transformer: type[Any]) -> list[str]:
+    produces = getattr(transformer, "produces", [])
+    return [produces] if isinstance(produces, str) else list(produces)
+
+
+def plan_pipeline(file: PipelineFile, *, needs_connections: bool = False) -> Plan:
+    """Raise one ConfigError with every mistake found.
+
+    A variable in `source:` or `datahub:` has to be set only when it is used, unless `needs_connections`.
+    """
+    return _Planner(file, needs_connections).plan()
+
+
+def plan_files(
+    paths: list[Path], variables: Variables, *, needs_connections: bool = False
+) -> tuple[list[Plan], list[Problem]]:
+    """Plan each pipeline in some files and folders, and gather all that is wrong with them."""
+    plans: list[Plan] = []
+    named: list[PipelineFile] = []
+    problems: list[Problem] = []
+    for path in {found.resolve(): found for given in paths for found in pipeline_paths(given)}.values():
+        try:
+            file = PipelineFile.load(path, variables)
+            if file.outline and file.name:
+                named.append(file)
+            plans.append(plan_pipeline(file, needs_connections=needs_connections))
+        except ConfigError as error:
+            problems += error.problems
+    return plans, list(dict.fromkeys([*problems, *duplicate_names(named)]))
+
+
+class _Planner:
+    def __init__(self, file: PipelineFile, needs_connections: bool) -> None:
+        self._file = file
+        self._outline = file.outline
+        self._problems: list[Problem] = []
+        variables = file.variables.offline()
+        lenient = Reader(file.document, replace(variables, allow_unset=True))
+        self._reader = Reader(file.document, variables) if file.enabled else lenient
+        self._connections = self._reader if needs_connections else lenient
+
+    def plan(self) -> Plan:
+        file, outline = self._file, self._outline
+        self._try(self._check_source)
+        self._try(lambda: file.lambda_settings)
+        if outline.datahub is not None:
+            self._try(lambda: self._connections.check(("datahub",), DataHubSettings))
+        options = self._try(lambda: self._reader.check(("options",), Options))
+        filters = self._uses(FILTER, [("filters", index) for index in range(len(outline.filters))])
+        if outline.filter is not None:
+            legacy = self._try(lambda: self._checked(Use("filter", LegacyFilter, True, ("filter",))))
+            filters += [legacy] if legacy else []
+        plan = Plan(
+            file,
+            [use for use in filters if use.built_in],
+            [use for use in filters if not use.built_in],
+            self._uses(TRANSFORMER, [("transform", index) for index in range(len(outline.transform))]),
+            next(iter(self._uses(ACTION, [("action",)])), None),
+            options or Options(),
+        )
+        for use in plan.screens:
+            self._check_event_types(use, plan.event_types)
+        if self._problems:
+            raise ConfigError(*sorted(self._problems, key=lambda problem: problem.line or 0))
+        return plan
+
+    def _check_source(self) -> None:
+        kind = self._file.shape.value(("source", "type"))
+        if kind != "kafka":
+            message = f"Hubwire reads only `kafka`. A pipeline on {kind} has to stay on the daemon."
+            raise self._file.document.error(("source", "type"), message)
+        self._try(lambda: self._file.routes)
+        self._connections.check(SOURCE, KafkaSource)
+
+    def _uses(self, kind: Kind, blocks: list[KeyPath]) -> list[Use]:
+        found = [self._try(lambda at=at: self._use(kind, at)) for at in blocks]  # type: ignore[misc]
+        return [use for use in found if use]
+
+    def _use(self, kind: Kind, at: KeyPath) -> Use | None:
+        name = str(self._file.shape.value((*at, "type")))
+        if name not in kind.built_in and not self._file.enabled:
+            return None
+        try:
+            cls = load_class(kind, name, self._file.folders)
+        except LoadError as error:
+            raise self._file.document.error(
+                (*at, "type"), self._file.variables.redactor(str(error))
+            ) from None
+        return self._checked(Use(name, cls, name in kind.built_in, (*at, "config")))
+
+    def _checked(self, use: Use) -> Use:
+        return replace(use, checked=self._reader.check(use.at, use.model))
+
+    def _check_event_types(self, use: Use, known: frozenset[str]) -> None:
+        if use.checked is None:
+            self._problems.append(
+                self._file.document.problem(use.at, "cannot take its shape from a variable.")
+            )
+            return
+        for at, event_type in use.checked.named_types():
+            if event_type not in known:
+                message = f"{event_type} is not an event type. {suggest(event_type, known)}"
+                self._problems.append(self._file.document.problem((*use.at, *at), message))
+
+    def _try(self, check: Callable[[], T]) -> T | None:
+        try:
+            return check()
+        except ConfigError as error:
+            self._problems += error.problems
+            return None

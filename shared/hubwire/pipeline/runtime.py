@@ -1,0 +1,76 @@
+"""What a process keeps of its pipeline from one batch to the next."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hubwire.config.models import Options
+from hubwire.decode.decoder import Decoder
+from hubwire.model.deadline import Clock
+from hubwire.model.letter import Letter
+from hubwire.model.record import Record
+from hubwire.pipeline.control import Control
+from hubwire.pipeline.delivery import Policy
+from hubwire.pipeline.item import Item
+from hubwire.pipeline.pacing import Pacer
+from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.receipts import Receipts
+from hubwire.pipeline.screener import Screener
+from hubwire.pipeline.steps import Steps
+from hubwire.pipeline.threads import Lead
+from hubwire.stores.base import State, Stores
+from hubwire.stores.mailbox import Mailbox
+
+_TRANSIENT_RETRIES = 3
+
+
+class Runtime:
+    def __init__(
+        self,
+        plan: Plan,
+        stores: Stores,
+        decoder: Decoder,
+        clock: Clock,
+        fetch_record: Callable[[Record], Record],
+        *,
+        consumer_state: State | None = None,
+        dry_run: bool = False,
+    ) -> None:
+        """`consumer_state` holds progress and marks for a reader that is not the deployed function."""
+        self.plan = plan
+        self.name = plan.file.name
+        self.stores = stores
+        self.decoder = decoder
+        self.clock = clock
+        self.fetch_record = fetch_record
+        self.consumer_state = consumer_state or stores.state
+        self.redactor = plan.file.variables.redactor
+        self.screener = Screener(plan, decoder)
+        self.mailbox = Mailbox(self.name, stores)
+        self.control = Control(self.consumer_state, self.name)
+        self.receipts = Receipts(stores.state, self.name)
+        self.lead = Lead()
+        options = plan.file.reader.read(("options",), Options)
+        self.policy = Policy(
+            transient_retries=_TRANSIENT_RETRIES if options.retry_count is None else options.retry_count,
+            other_retries=options.retry_count or 0,
+            concurrency=options.concurrency,
+            may_park=options.failure_mode == "CONTINUE",
+            pacer=Pacer(options.rate_limit),
+            redactor=self.redactor,
+        )
+        if dry_run:
+            self.policy = replace(self.policy, concurrency=1, pacer=Pacer(None))
+        self._dry_run = dry_run
+        self._steps: Steps | None = None
+
+    def steps(self) -> Steps:
+        """The plugins, built when there is first something to deliver, and again when a secret changes."""
+        settings = [use.settings(self.plan.file.reader) for use in Steps.uses(self.plan)]
+        if self._steps is None or self._steps.settings != settings:
+            self._steps = Steps(self.plan, settings, self._dry_run)
+        return self._steps
+
+    def letter(self, item: Item) -> Letter:
+        assert item.failure is not None
+        schema = self.decoder.writer_schema(item.record.get("value") or "")
+        return Letter(self.name, item.id, item.failure, self.clock.now(), item.record, schema)

@@ -1,0 +1,97 @@
+"""The first look at a batch, and the hot path: every record passes here, and most go no further."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from hubwire.decode.decoder import Decoder
+from hubwire.model.errors import ConfigError, DecodeError, UnavailableError
+from hubwire.model.event import Event
+from hubwire.model.outcome import Outcome, Report
+from hubwire.model.plugin import Screen
+from hubwire.model.record import Record, record_id
+from hubwire.pipeline.item import Item, failure_of
+from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.steps import construct
+from hubwire.plugins.services import PipelineServices
+
+
+class Screener:
+    def __init__(self, plan: Plan, decoder: Decoder) -> None:
+        self._plan = plan
+        self._decoder = decoder
+        self._event_types = plan.event_types
+        self._redactor = plan.file.variables.redactor
+
+    @cached_property
+    def _screens(self) -> list[Screen]:
+        plan, services = self._plan, PipelineServices(self._plan.file)
+        return [construct(plan, use, use.settings(plan.file.reader), services) for use in plan.screens]
+
+    def screen(self, records: list[Record], report: Report) -> list[Item]:
+        """Count what is filtered or ignored, and return the rest."""
+        self._decoder.schemas.begin_pass()
+        try:
+            screens = self._screens
+        except (UnavailableError, ConfigError):
+            # `decide` meets the error again, once the try has been counted.
+            return [Item(record, record_id(record)) for record in records]
+        items, counts = [], report.counts
+        for record in records:
+            try:
+                verdict = self._judge(record, screens)
+            except DecodeError as error:
+                items.append(
+                    Item(record, record_id(record), failure=failure_of("decode", error, self._redactor))
+                )
+            except (UnavailableError, ConfigError):
+                items.append(Item(record, record_id(record)))
+            else:
+                if isinstance(verdict, Event):
+                    items.append(Item(record, verdict.id, verdict))
+                else:
+                    counts[verdict] += 1
+        return items
+
+    def decide(self, items: Iterable[Item]) -> Iterable[tuple[Item, Outcome]]:
+        """Give each item an event or a failure, or yield how it ends. Raises what keeps it from that."""
+        self._decoder.schemas.begin_pass()
+        for item in items:
+            try:
+                verdict = self._judge(item.record, self._screens)
+            except DecodeError as error:
+                item.failure = failure_of("decode", error, self._redactor)
+                continue
+            if isinstance(verdict, Event):
+                item.event = verdict
+            else:
+                yield item, verdict
+
+    def _judge(self, record: Record, screens: list[Screen]) -> Event | Outcome:
+        value = record.get("value")
+        if not value:
+            if "fetch" in record:
+                raise DecodeError(
+                    "This is only a position in Kafka. `hubwire dlq redrive` fetches the record."
+                )
+            return Outcome.IGNORED
+        if screens and (leading := self._decoder.leading_fields(value)) is not None:
+            for screen in screens:
+                if not screen.may_accept(leading):
+                    return Outcome.FILTERED
+        decoded = self._decoder.decode(value, self._event_types)
+        if decoded is None:
+            return Outcome.IGNORED
+        event_type, body, meta = decoded
+        for screen in screens:
+            if not screen.accepts(event_type, body):
+                return Outcome.FILTERED
+        meta = meta or {}
+        if "topic" in record:
+            meta["kafka"] = {
+                "topic": record["topic"],
+                "partition": record["partition"],
+                "offset": record["offset"],
+            }
+        event_id = record_id(record)
+        key = body.get("entityUrn") or body.get("sourceUrn") or record.get("key") or event_id
+        return Event(event_type, body, meta, event_id, str(key))

@@ -1,0 +1,117 @@
+"""A pipeline's plugins, constructed: what one event goes through on one try."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from hubwire.model.errors import ConfigError, UnavailableError, describe
+from hubwire.model.event import Event, deep_copy
+from hubwire.pipeline.plan import Plan, Use
+from hubwire.plugins.services import PipelineServices
+
+_BUILT_IN_CONCURRENCY = 16
+
+
+class StepError(Exception):
+    """A plugin raised `cause`."""
+
+    def __init__(self, stage: str, cause: BaseException) -> None:
+        self.stage = stage
+        self.cause = cause
+
+
+def construct(plan: Plan, use: Use, settings: Any, services: PipelineServices) -> Any:
+    try:
+        return use.cls() if use.cls.__init__ is object.__init__ else use.cls(settings, services)
+    except (UnavailableError, ConfigError):
+        raise
+    except (Exception, SystemExit) as error:
+        message = f"{use.cls.__name__}(config, services) raised {type(error).__name__}: {describe(error)}"
+        raise plan.file.document.error(use.at[:-1], plan.file.variables.redactor(message)) from error
+
+
+class Steps:
+    def __init__(self, plan: Plan, settings: list[Any], dry_run: bool) -> None:
+        """`settings` are those of `uses(plan)`, in order."""
+        # A plugin may change the dict that it is given.
+        self.settings = copy.deepcopy(settings)
+        self.services = PipelineServices(plan.file)
+        *earlier, (action, action_settings) = zip(self.uses(plan), settings, strict=True)
+        built = [construct(plan, use, config, self.services) for use, config in earlier]
+        self._filters, self._transformers = built[: len(plan.filters)], built[len(plan.filters) :]
+        self._event_types = plan.event_types
+        # A user's constructor may open connections, so a dry run calls it only to get at `preview`.
+        wanted = not dry_run or hasattr(action.cls, "preview")
+        self._action: Any = construct(plan, action, action_settings, self.services) if wanted else None
+        if dry_run:
+            self._action = _Preview(self._action)
+        self.has_users_code = not all(use.built_in for use in self.uses(plan))
+        self.batches = hasattr(self._action, "flush")
+        self.send_once = bool(getattr(self._action, "send_once", False))
+        self.concurrency: int = min(
+            getattr(use.cls, "concurrency", _BUILT_IN_CONCURRENCY if use.built_in else 1)
+            for use in self.uses(plan)
+        )
+        self._may_edit = self.has_users_code or bool(self._transformers)
+
+    @staticmethod
+    def uses(plan: Plan) -> list[Use]:
+        assert plan.action is not None
+        return [*plan.filters, *plan.transformers, plan.action]
+
+    def prepare(self, original: Event) -> Event | None:
+        """Filter and transform a copy, so that every try starts from the original."""
+        if not self._may_edit:
+            return original
+        event: Event | None = _call("decode", deep_copy, original)
+        for plugin in self._filters:
+            if not _call("filter", plugin.matches, event):
+                return None
+        for plugin in self._transformers:
+            event = _call("transform", self._transform, plugin, event, original)
+            if event is None:
+                return None
+        return event
+
+    def act(self, event: Event) -> bool:
+        """False if the action will acknowledge the event later."""
+        return _call("action", self._action.act, event) is not False
+
+    def flush(self) -> None:
+        if self.batches:
+            _call("action", self._action.flush)
+
+    def _transform(self, plugin: Any, event: Event, original: Event) -> Event | None:
+        result = plugin.transform(event)
+        name = type(plugin).__name__
+        if result is None:
+            return None
+        if not isinstance(result, Event):
+            raise TypeError(f"{name}.transform returned a {type(result).__name__}, not an Event or None.")
+        if result.event_type not in self._event_types:
+            raise TypeError(f"{result.event_type} is not an event type. List it in {name}.produces.")
+        return result.replace(id=original.id, key=original.key, meta=result.meta or event.meta)
+
+
+def _call(stage: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        result = function(*arguments)
+    except (UnavailableError, ConfigError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise StepError(stage, error) from error
+    if result is not None and hasattr(result, "__await__"):
+        # Taking a coroutine for a result would count an event as delivered that nobody sent.
+        result.close()
+        raise StepError(stage, TypeError("A plugin's methods cannot be async."))
+    return result
+
+
+class _Preview:
+    """Stands in for the action in a dry run."""
+
+    def __init__(self, action: Any) -> None:
+        self._describe = action.preview if action else Event.to_json
+
+    def act(self, event: Event) -> None:
+        print(f"{self._describe(event)}\n", end="", flush=True)

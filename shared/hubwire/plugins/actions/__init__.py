@@ -1,0 +1,1 @@
+"""Built-in actions. Private: see `hubwire.__all__`."""

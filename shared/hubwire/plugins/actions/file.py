@@ -1,0 +1,74 @@
+import os
+import stat
+import sys
+from pathlib import Path
+
+from pydantic import Field
+
+from hubwire.model.errors import TransientError
+from hubwire.model.event import Event
+from hubwire.model.plugin import Services
+from hubwire.model.settings import StrictModel
+
+
+class FileAction:
+    """Append each envelope to a file as one line of JSON, or print it."""
+
+    concurrency = 1
+    rate = 1000
+
+    class Config(StrictModel):
+        path: str | None = Field(None, min_length=1, description="Without it, standard output.")
+
+        def undeployable(self) -> str | None:
+            return self.path and "a function's files vanish with it. Remove `path` to print to its log."
+
+    def __init__(self, config: Config, services: Services) -> None:
+        self._path = Path(config.path).expanduser() if config.path else None
+        self._lines: list[bytes] = []
+
+    def act(self, event: Event) -> None:
+        self._lines.append(event.to_bytes())
+
+    def flush(self) -> None:
+        content = b"\n".join([*self._lines, b""])
+        self._lines = []
+        try:
+            if self._path:
+                _append(self._path, content)
+            else:
+                _print(content)
+        except OSError as error:
+            raise TransientError(
+                f"{self._path or 'Standard output'} cannot be written: {error.strerror}."
+            ) from None
+
+
+def _print(content: bytes) -> None:
+    # JSON is UTF-8 whatever the terminal's encoding, but a stream put in stdout's place may take only text.
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
+    else:
+        sys.stdout.write(content.decode())
+    sys.stdout.flush()
+
+
+def _append(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        status = os.fstat(file.fileno())
+        regular = stat.S_ISREG(status.st_mode)
+        if regular and status.st_size and not _ends_a_line(path):
+            file.write(b"\n")
+        file.write(content)
+        file.flush()
+        if regular:
+            os.fsync(file.fileno())
+
+
+def _ends_a_line(path: Path) -> bool:
+    """A write that was cut short leaves half a line, which must not swallow the next event."""
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read(1) == b"\n"

@@ -1,0 +1,67 @@
+import base64
+import hmac
+import time
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from hubwire.model.event import Event
+from hubwire.model.plugin import Services
+from hubwire.model.settings import Headers, HttpUrl, OneOrMore, StrictModel
+
+
+class WebhookAction:
+    """POST each envelope to an address, signed as Standard Webhooks describes."""
+
+    rate = 50
+
+    class Config(StrictModel):
+        url: HttpUrl = Field(description="Where to POST. Redirects are not followed.")
+        headers: Headers = Field({}, description="Sent with every request.")
+        timeout: float = Field(10, gt=0, le=840, description="Seconds for one request.")
+        secret: OneOrMore = Field([], description="A whsec_ signing key, or several while one is rotated.")
+
+        @field_validator("secret")
+        @classmethod
+        def _are_keys(cls, secrets: list[str]) -> list[str]:
+            for secret in secrets:
+                _key(secret)
+            return secrets
+
+    def __init__(self, config: Config, services: Services) -> None:
+        self._config = config
+        self._keys = [_key(secret) for secret in config.secret]
+        self._http = services.http
+
+    def act(self, event: Event) -> None:
+        body = event.to_bytes()
+        sent_at = str(int(time.time()))
+        headers = {
+            "Content-Type": "application/json",
+            **self._config.headers,
+            "Idempotency-Key": event.id,
+            "webhook-id": event.id,
+            "webhook-timestamp": sent_at,
+        }
+        if self._keys:
+            signed = f"{event.id}.{sent_at}.".encode() + body
+            digests = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in self._keys)
+            headers["webhook-signature"] = " ".join(f"v1,{digest}" for digest in digests)
+        self._http.request("POST", self._config.url, body=body, headers=headers, timeout=self._config.timeout)
+
+    def preview(self, event: Event) -> str:
+        url = urlsplit(self._config.url)
+        return (
+            f"POST {url.scheme}://{url.netloc.rpartition('@')[2]} (webhook-id {event.id})\n{event.to_json()}"
+        )
+
+
+def _key(secret: str) -> bytes:
+    encoded = secret.strip().removeprefix("whsec_").rstrip("=")
+    try:
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise ValueError("should be whsec_ and a key in base64; `openssl rand -base64 32` makes one")
+    return key

@@ -1,0 +1,1 @@
+"""Built-in filters. Private: see `hubwire.__all__`."""

@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, LEADING_FIELDS
+from hubwire.model.plugin import Services
+from hubwire.model.settings import OneOrMore, StrictModel
+from hubwire.plugins.filters.predicates import any_holds, compile_predicate
+
+Alternatives = dict[str, list[dict[Any, Any]]]
+
+# DataHub 1.6 renamed the category.
+_OWNER = ["OWNER", "OWNERSHIP"]
+
+
+class Spec(StrictModel):
+    event: list[dict[Any, Any]] = Field([{}], description="Passes if every key of any one entry matches.")
+
+
+class EventTypeFilter:
+    """Pass the listed types of event, each if its body matches one of its predicates."""
+
+    class Config(StrictModel):
+        filter: dict[str, Spec] = Field(description="Predicates by event type.")
+
+        def alternatives(self) -> Alternatives:
+            return {event_type: spec.event for event_type, spec in self.filter.items()}
+
+        def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
+            """Each event type, with the place where the file names it."""
+            return ((("filter", event_type), event_type) for event_type in self.filter)
+
+    def __init__(self, config: "Config | LegacyFilter.Config", services: Services) -> None:
+        self._predicates = {
+            event_type: [
+                compile_predicate(_either_owner(one) if event_type == ENTITY_CHANGE else one) for one in some
+            ]
+            for event_type, some in config.alternatives().items()
+            if some
+        }
+        self._leading = [
+            [(key, test) for key, test in predicate if key in LEADING_FIELDS]
+            for predicate in self._predicates.get(CHANGE_LOG, [])
+        ]
+
+    def event_types(self) -> frozenset[str]:
+        return frozenset(self._predicates)
+
+    def accepts(self, event_type: str, body: dict[str, Any]) -> bool:
+        return event_type in self._predicates and any_holds(self._predicates[event_type], body)
+
+    def may_accept(self, leading_fields: dict[str, Any]) -> bool:
+        return any_holds(self._leading, leading_fields)
+
+
+class LegacyFilter(EventTypeFilter):
+    """The older `filter:` block: one predicate for all the listed types."""
+
+    class Config(StrictModel):
+        event_type: OneOrMore
+        event: dict[Any, Any] = {}
+
+        def alternatives(self) -> Alternatives:
+            return {event_type: [self.event] for event_type in self.event_type}
+
+        def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
+            return ((("event_type",), event_type) for event_type in self.event_type)
+
+
+def _either_owner(predicate: dict[Any, Any]) -> dict[Any, Any]:
+    wanted = predicate.get("category")
+    choices = wanted if isinstance(wanted, list) else [wanted]
+    if any(choice in _OWNER for choice in choices):
+        return {**predicate, "category": [*choices, *_OWNER]}
+    return predicate

@@ -1,0 +1,103 @@
+"""Finds a plugin's class by its built-in name, entry point, dotted path or file."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hubwire.model.errors import describe
+from hubwire.model.names import short_hash, suggest
+
+
+class LoadError(Exception):
+    """The message is completed with the file, line and key that name the plugin."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    method: str
+    built_in: dict[str, str]
+
+    @property
+    def entry_point_group(self) -> str:
+        return f"hubwire.{self.name}s"
+
+
+FILTER = Kind("filter", "matches", {"event_type": "hubwire.plugins.filters.event_type:EventTypeFilter"})
+TRANSFORMER = Kind("transformer", "transform", {})
+ACTION = Kind(
+    "action",
+    "act",
+    {
+        "file": "hubwire.plugins.actions.file:FileAction",
+        "hello_world": "hubwire.plugins.actions.hello_world:HelloWorldAction",
+        "webhook": "hubwire.plugins.actions.webhook:WebhookAction",
+    },
+)
+
+
+def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
+    """A user's module or file is looked for in `folders`."""
+    if name in kind.built_in:
+        module_name, _, class_name = kind.built_in[name].partition(":")
+        built_in: type[Any] = getattr(importlib.import_module(module_name), class_name)
+        return built_in
+    source, separator, attribute = (_entry_point(kind, name) or name).rpartition(":")
+    if not separator:
+        source, _, attribute = attribute.rpartition(".")
+    if not source or attribute == "py":
+        raise LoadError("should name a class too, as in ./mine.py:MyClass or my_package.module:MyClass.")
+    sys.path += [str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path]
+    try:
+        module = _from_file(source, folders) if source.endswith(".py") else importlib.import_module(source)
+    except LoadError:
+        raise
+    except ModuleNotFoundError as error:
+        mend = "Install it, or put it in the config folder's plugins/."
+        raise LoadError(f"there is no module {error.name}. {mend}") from None
+    except (Exception, SystemExit) as error:
+        raise LoadError(f"{source} cannot be imported: {type(error).__name__}: {describe(error)}") from error
+    found = getattr(module, attribute, None)
+    if not isinstance(found, type):
+        classes = [key for key, value in vars(module).items() if hasattr(value, kind.method)]
+        raise LoadError(f"{source} has no class {attribute}. {suggest(attribute, classes)}")
+    if not callable(getattr(found, kind.method, None)):
+        raise LoadError(f"{attribute} is no {kind.name}: it has no method {kind.method}(event).")
+    if any(base.__module__.startswith("datahub_actions.") for base in found.__mro__):
+        raise LoadError(f"{attribute} is written for the daemon's classes. Port it as docs/plugins.md shows.")
+    return found
+
+
+def _entry_point(kind: Kind, name: str) -> str | None:
+    if ":" in name:
+        return None
+    from importlib.metadata import entry_points
+
+    installed = {point.name: point.value for point in entry_points(group=kind.entry_point_group)}
+    if name not in installed and "." not in name:
+        raise LoadError(f"there is no {kind.name} {name}. {suggest(name, [*kind.built_in, *installed])}")
+    return installed.get(name)
+
+
+def _from_file(source: str, folders: Sequence[Path]) -> ModuleType:
+    path = next((found.resolve() for folder in folders if (found := folder / source).is_file()), None)
+    if path is None:
+        raise LoadError(f"there is no file {source} in {', '.join(map(str, dict.fromkeys(folders)))}.")
+    name = f"_hubwire_plugin_{path.stem}_{short_hash(str(path))}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        assert spec.loader is not None
+        # Dataclasses and pydantic look a class's module up while the class is being made.
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,62 @@
+"""The Services that plugins are given."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from hubwire.config.models import DataHubSettings
+from hubwire.config.pipeline_file import PipelineFile
+from hubwire.model.event import Event
+from hubwire.model.plugin import DataHub, Http
+
+
+class PipelineServices:
+    def __init__(self, file: PipelineFile) -> None:
+        self._file = file
+        self._datahub: tuple[DataHubSettings, DataHub] | None = None
+        self.acknowledged: set[str] = set()
+
+    @property
+    def pipeline(self) -> str:
+        return self._file.name
+
+    @cached_property
+    def http(self) -> Http:
+        from hubwire.clients.http import HttpClient
+
+        return HttpClient()
+
+    @property
+    def datahub(self) -> DataHub:
+        return _CurrentDataHub(self)
+
+    def acknowledge(self, event: Event) -> None:
+        self.acknowledged.add(event.id)
+
+    def datahub_client(self) -> DataHub:
+        """A client with the settings as they are now: a token may have been rotated."""
+        from hubwire.clients.datahub import DataHubClient
+        from hubwire.clients.http import Tls
+
+        if self._file.outline.datahub is None:
+            raise self._file.document.error(("datahub",), "is missing, and a plugin calls DataHub.")
+        settings = self._file.reader.read(("datahub",), DataHubSettings)
+        if self._datahub is None or self._datahub[0] != settings:
+            tls = Tls(
+                self._file.locate(settings.ca_certificate_path),
+                self._file.locate(settings.client_certificate_path),
+                self._file.locate(settings.client_key_path),
+                verify=not settings.disable_ssl_verification,
+            )
+            self._datahub = settings, DataHubClient(settings, tls)
+        return self._datahub[1]
+
+
+class _CurrentDataHub:
+    """What a plugin keeps from its constructor, when nothing may be fetched yet."""
+
+    def __init__(self, services: PipelineServices) -> None:
+        self._services = services
+
+    def graphql(self, query: str, variables: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return self._services.datahub_client().graphql(query, variables)
