@@ -1,0 +1,3 @@
+from hubwire.cli.main import main
+
+main()

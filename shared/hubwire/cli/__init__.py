@@ -1,0 +1,1 @@
+"""The hubwire command. Private: see `hubwire.__all__`."""

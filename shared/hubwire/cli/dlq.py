@@ -1,0 +1,234 @@
+"""hubwire dlq: dead letters, and what the backstop holds."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hubwire.cli.session import AsJson, Session, count, print_json, print_table, session_of
+from hubwire.cli.targets import Region, StackName, Target, find_targets
+from hubwire.decode.decoder import Decoder
+from hubwire.decode.schemas import Schemas
+from hubwire.model.errors import ConfigError, DecodeError, HubwireError
+from hubwire.model.event import EVENT_TYPES
+from hubwire.model.letter import Letter, iso_time, to_text
+from hubwire.model.record import place_of
+from hubwire.pipeline.letters import Found, Selection
+
+app = typer.Typer(
+    help="List, read, redrive and drop dead letters.", no_args_is_help=True, rich_markup_mode=None
+)
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID]...", help="Letters' ids, or their beginnings.")
+]
+Pipeline = Annotated[str | None, typer.Option("--pipeline", "-p", help="Only this pipeline's.")]
+Error = Annotated[str | None, typer.Option(help="Only those with this text in their stage or error.")]
+OlderThan = Annotated[str | None, typer.Option(metavar="AGE", help="Such as 30m, 12h or 7d.")]
+NewerThan = OlderThan
+
+
+@dataclass(frozen=True)
+class _Choice:
+    session: Session
+    by_target: list[tuple[Target, list[Found]]]
+
+    @property
+    def letters(self) -> list[Letter]:
+        return sorted(
+            (one.letter for _, found in self.by_target for one in found), key=lambda one: one.failed_at
+        )
+
+
+def _choose(context: typer.Context) -> _Choice:
+    """The letters that the command's arguments select."""
+    session, given = session_of(context), context.params
+
+    def moment(option: str) -> float | None:
+        if (age := given.get(option)) is None:
+            return None
+        if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", age.strip().lower())):
+            raise ConfigError.of(
+                f"--{option.replace('_', '-')}: {age} is not an age. Write one like 30m, 12h or 7d."
+            )
+        return session.clock.now() - float(parts[1]) * _UNITS[parts[2]]
+
+    ids = tuple(given.get("ids") or ())
+    if "" in (*ids, given.get("error")):
+        raise ConfigError.of("An empty id or --error would select every letter. Is a shell variable unset?")
+    selection = Selection(ids, given.get("error"), moment("older_than"), moment("newer_than"))
+    targets = find_targets(session, given["stack"], given["region"], given["pipeline"])
+    choice = _Choice(session, [(target, target.dead_letters.find(selection)) for target in targets])
+    for wanted in ids:
+        matches = {letter.id for letter in choice.letters if letter.id.startswith(wanted)}
+        if len(matches) != 1:
+            raise ConfigError.of(f"{count(len(matches), 'dead letter')} with an id that begins {wanted}.")
+    return choice
+
+
+@app.command("list")
+def list_letters(
+    context: typer.Context,
+    pipeline: Pipeline = None,
+    error: Error = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """List dead letters, oldest first.
+
+    Example: hubwire dlq list --stack hubwire --error 404 --newer-than 1d
+    """
+    letters = _choose(context).letters
+    if as_json:
+        print_json([_summary(letter) for letter in letters])
+    elif letters:
+        print_table(["ID", "PIPELINE", "FAILED", "RECORD", "STAGE", "ERROR"], [_row(one) for one in letters])
+    else:
+        print("No dead letters.")
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Letters' ids, or their beginnings.")],
+    pipeline: Pipeline = None,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a letter, with the event in it if that can be decoded.
+
+    Example: hubwire dlq show 3f9a1c
+    """
+    for letter in _choose(context).letters:
+        shown = {**letter.to_dict(), **_readable(letter)}
+        if not as_json:
+            shown.pop("writer_schema", None)
+        print_json(shown, indent=None if as_json else 2)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    ids: Ids = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A new file. Default: stdout.")
+    ] = None,
+    pipeline: Pipeline = None,
+    error: Error = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    stack: StackName = None,
+    region: Region = None,
+) -> None:
+    """Write whole letters as JSON Lines, which `hubwire run --events` reads.
+
+    Example: hubwire dlq export --pipeline pii_alerts -o letters.jsonl
+    """
+    choice = _choose(context)
+    text = "".join(f"{to_text(letter.to_dict())}\n" for letter in choice.letters)
+    if output is None:
+        print(text, end="")
+    else:
+        try:
+            # An earlier export may be the only copy of letters that have since been dropped.
+            with output.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as failure:
+            raise HubwireError(f"{output} was not written: {failure.strerror}.") from None
+    choice.session.tell(f"Exported {count(len(choice.letters), 'letter')}.")
+
+
+@app.command()
+def redrive(
+    context: typer.Context,
+    ids: Ids = None,
+    pipeline: Pipeline = None,
+    error: Error = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Park letters again, for the pipeline to deliver.
+
+    Example: hubwire dlq redrive --stack hubwire --pipeline pii_alerts
+    """
+    choice = _choose(context)
+    for target, found in choice.by_target:
+        if found:
+            target.dead_letters.redrive(found)
+    _conclude(choice, "redriven", as_json)
+    if choice.letters and not stack:
+        choice.session.tell("`hubwire run PIPELINE --parked` delivers them now.")
+
+
+@app.command()
+def drop(
+    context: typer.Context,
+    ids: Ids = None,
+    pipeline: Pipeline = None,
+    error: Error = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Needed unless the letters are named by id.")] = False,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete letters for good.
+
+    Example: hubwire dlq drop --older-than 90d --yes
+    """
+    choice = _choose(context)
+    if choice.letters and not (ids or yes):
+        raise ConfigError.of(f"This would delete {count(len(choice.letters), 'letter')} for good. Add --yes.")
+    for target, found in choice.by_target:
+        if found:
+            target.dead_letters.drop(found)
+    _conclude(choice, "dropped", as_json)
+
+
+def _conclude(choice: _Choice, done: str, as_json: bool) -> None:
+    if as_json:
+        print_json({done: [letter.id for letter in choice.letters]})
+    else:
+        print(f"{count(len(choice.letters), 'letter')} {done}.")
+
+
+def _summary(letter: Letter) -> dict[str, Any]:
+    fields = {key: value for key, value in letter.to_dict().items() if key not in ("record", "writer_schema")}
+    return {**fields, "place": place_of(letter.record)}
+
+
+def _row(letter: Letter) -> list[str]:
+    failure = letter.failure
+    error = f"{failure.error_type}: {failure.message}"
+    error = error if len(error) <= 160 else f"{error[:157]}..."
+    when = f"{iso_time(letter.failed_at)[:19]}Z"
+    return [letter.id[:12], letter.pipeline, when, place_of(letter.record), failure.stage, error]
+
+
+def _readable(letter: Letter) -> dict[str, Any]:
+    """The letter's event, by the schema that the letter carries; or why there is none."""
+
+    def no_registry(schema_id: object) -> str:
+        raise DecodeError(f"The letter has no schema that fits; its record names schema {schema_id}.")
+
+    value = letter.record.get("value")
+    decoder = Decoder(Schemas(no_registry))
+    try:
+        if value and letter.writer_schema:
+            decoder.offer_schema(value, letter.writer_schema)
+        decoded = decoder.decode(value, EVENT_TYPES) if value else None
+    except DecodeError as error:
+        return {"undecodable": str(error)}
+    return {"event_type": decoded[0], "event": decoded[1]} if decoded else {}

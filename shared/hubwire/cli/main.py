@@ -1,0 +1,47 @@
+"""The hubwire command. It exits 0 when done, 1 after a failure or a dead letter, 2 for a wrong call."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from hubwire import __version__
+from hubwire.cli import dlq, operate, run, stack, validate
+from hubwire.cli.session import Session
+from hubwire.model.errors import ConfigError, HubwireError
+
+app = typer.Typer(
+    help="Serverless automation for the DataHub catalog.",
+    no_args_is_help=True,
+    # Typer's tracebacks can show local variables, and those hold secrets.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (validate.validate, run.run, stack.stack, operate.status, operate.pause, operate.resume):
+    app.command()(command)
+app.add_typer(dlq.app, name="dlq")
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"hubwire {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    session = Session(os.environ)
+    try:
+        app(arguments, prog_name="hubwire", obj=session)
+    except HubwireError as error:
+        session.tell(str(error))
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

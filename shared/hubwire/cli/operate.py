@@ -1,0 +1,126 @@
+"""hubwire status, pause and resume."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from hubwire.cli.session import AsJson, count, print_json, print_table, printable, session_of
+from hubwire.cli.targets import Region, StackName, Target, find_targets
+from hubwire.model.errors import BatchFailedError, ConfigError
+
+Pipeline = Annotated[str, typer.Argument(help="A pipeline's name, or its file.")]
+
+
+def status(
+    context: typer.Context,
+    pipeline: Annotated[
+        str | None, typer.Argument(help="A pipeline's name, or its file. Default: all.")
+    ] = None,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each pipeline's state, lag, queues and mappings.
+
+    Example: hubwire status --stack hubwire
+    """
+    found = [_status(target) for target in find_targets(session_of(context), stack, region, pipeline)]
+    if as_json:
+        print_json(found)
+        return
+    columns = ("pipeline", "state", "lag", "parked", "dead_letters", "backstop")
+    rows = [["-" if one[column] is None else one[column] for column in columns] for one in found]
+    print_table([column.replace("_", " ").upper() for column in columns], rows)
+    mappings = [
+        [one["pipeline"], *(mapping[key] for key in ("source", "state", "reason", "last_result"))]
+        for one in found
+        for mapping in one["mappings"]
+    ]
+    if mappings:
+        print()
+        print_table(["PIPELINE", "MAPPING", "STATE", "REASON", "LAST RESULT"], mappings)
+    for one in found:
+        if one["reason"]:
+            print(printable(f"\n{one['pipeline']} was {one['reason']}"))
+
+
+def _status(target: Target) -> dict[str, Any]:
+    marks = target.control.read()
+    mappings = target.function.mappings() if target.function else []
+    states = {
+        "stopped": marks.stopped,
+        "paused": marks.paused_at,
+        "disabled": not target.enabled,
+        "impaired": any(one.state != "Enabled" or one.last_result.startswith("PROBLEM") for one in mappings),
+        "running" if target.function else "ready": True,
+    }
+    return {
+        "pipeline": target.name,
+        "state": next(state for state, holds in states.items() if holds),
+        "reason": marks.why_halted,
+        "lag": target.function.lag() if target.function else None,
+        "parked": target.stores.retry.depth(),
+        "dead_letters": target.dead_letters.count(),
+        "backstop": sum(1 for _ in target.backstop.batches()) if target.backstop else None,
+        "mappings": [asdict(mapping) for mapping in mappings],
+    }
+
+
+def pause(
+    context: typer.Context,
+    pipeline: Pipeline,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take no more events until `resume`. They wait in Kafka, within its retention.
+
+    Example: hubwire pause pii_alerts --stack hubwire
+    """
+    session = session_of(context)
+    (target,) = find_targets(session, stack, region, pipeline)
+    target.control.pause(session.clock.now())
+    if target.function:
+        target.function.set_enabled(False)
+    _conclude(target, "paused", as_json)
+
+
+def resume(
+    context: typer.Context,
+    pipeline: Pipeline,
+    skip: Annotated[bool, typer.Option("--skip", help="Dead-letter the record that stopped it.")] = False,
+    stack: StackName = None,
+    region: Region = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on after a pause or a stop, with the backstop's batches first.
+
+    Example: hubwire resume pii_alerts --stack hubwire --skip
+    """
+    session = session_of(context)
+    (target,) = find_targets(session, stack, region, pipeline)
+    if not target.enabled:
+        raise ConfigError.of(
+            f"{target.name} was deployed with `enabled: false`. Change its file, and deploy."
+        )
+    if skip and not target.control.read().stopped:
+        raise ConfigError.of(f"{target.name} has not stopped at a record, so there is nothing to skip.")
+    target.control.resume(skip=skip)
+    if target.function:
+        try:
+            replayed = target.dead_letters.replay_backstop(target.function.invoke)
+        except BatchFailedError as error:
+            message = f"A batch from the backstop failed, so the mappings stay off. Resume again. {error}"
+            raise BatchFailedError(message) from None
+        if replayed:
+            session.tell(f"Took {count(replayed, 'batch', 'batches')} from the backstop.")
+        target.function.set_enabled(True)
+    _conclude(target, "resumed", as_json)
+
+
+def _conclude(target: Target, done: str, as_json: bool) -> None:
+    if as_json:
+        print_json({done: target.name})
+    else:
+        print(f"{target.name} is {done}.")

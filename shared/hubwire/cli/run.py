@@ -1,0 +1,95 @@
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hubwire.cli.runner import Runner
+from hubwire.cli.session import AsJson, Session, count, print_json, session_of
+from hubwire.decode.files import read_events
+from hubwire.model.errors import ConfigError, PipelineStoppedError
+from hubwire.model.outcome import Outcome
+from hubwire.pipeline.plan import Plan, plan_pipeline
+from hubwire.stores.local import Database
+
+
+def run(
+    context: typer.Context,
+    pipeline: Annotated[str, typer.Argument(help="A pipeline's file, or its name in layers/config.")],
+    more_events: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    events: Annotated[
+        list[Path] | None, typer.Option("--events", metavar="FILE...", help="Read these files, not Kafka.")
+    ] = None,
+    parked: Annotated[bool, typer.Option("--parked", help="Try each parked event once, and end.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be sent. Send, store and commit nothing.")
+    ] = False,
+    from_beginning: Annotated[
+        bool,
+        typer.Option("--from-beginning", help="Where no offset is committed, start at the oldest record."),
+    ] = False,
+    until_idle: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="End once Kafka has been quiet this long.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a pipeline here, on Kafka until Ctrl-C, or on files of events.
+
+    Example: hubwire run pii_alerts --events events/msk-pii-tag.json --dry-run
+    """
+    session = session_of(context)
+    if more_events and not events:
+        raise ConfigError.of(
+            f"`run` takes one pipeline. For files of events, write --events {more_events[0]}"
+        )
+    if parked and (events or dry_run):
+        raise ConfigError.of("--parked goes with neither --events nor --dry-run.")
+    plan = plan_pipeline(session.pipeline_file(pipeline))
+    if not plan.file.enabled:
+        session.tell(f"{plan.file.name} is disabled, so there is nothing to run.")
+        return
+    files = [read_events(path) for path in [*(events or []), *(more_events or [])]]
+    runner = _runner(session, plan, dry_run=dry_run, keeps_place=not events and not dry_run)
+    previous = {number: signal.signal(number, runner.interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        if events:
+            runner.take_files(files)
+        elif parked:
+            runner.take_all_parked()
+        else:
+            runner.take_kafka(from_beginning=from_beginning, until_idle=until_idle)
+    except PipelineStoppedError as error:
+        advice = "" if events or dry_run else "\n`hubwire resume` goes on; with --skip, past that record."
+        raise PipelineStoppedError(f"{error}{advice}") from None
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        _summarize(session, runner, dry_run=dry_run, as_json=as_json)
+    if runner.report.counts[Outcome.DEAD_LETTERED] or runner.report.counts[Outcome.PARKED]:
+        raise typer.Exit(1)
+
+
+def _runner(session: Session, plan: Plan, *, dry_run: bool, keeps_place: bool) -> Runner:
+    name = plan.file.name
+    scratch = Database(None, session.clock).stores(name)
+    # Progress and marks are never the deployed function's: `run` has its own place in the topics.
+    place = Database(session.environment.home, session.clock).stores(name) if keeps_place else scratch
+    stores = scratch if dry_run else session.wiring.stores(name)
+    runtime = session.wiring.runtime(plan, stores, consumer_state=place.state, dry_run=dry_run)
+    return Runner(session, runtime, dry_run=dry_run)
+
+
+def _summarize(session: Session, runner: Runner, *, dry_run: bool, as_json: bool) -> None:
+    totals, name = runner.report.totals(), runner.runtime.name
+    if as_json:
+        print_json({"pipeline": name, "dry_run": dry_run, **totals})
+        return
+    # On stderr, because stdout may be carrying the events themselves.
+    counts = ", ".join(f"{number:,} {outcome.replace('_', '-')}" for outcome, number in totals.items())
+    session.tell(f"{name}: {counts}{' (a dry run: nothing was sent or stored)' if dry_run else ''}")
+    if totals[Outcome.DEAD_LETTERED] and not dry_run:
+        session.tell(f"`hubwire dlq list` shows the {count(totals[Outcome.DEAD_LETTERED], 'dead letter')}.")
+    if totals[Outcome.PARKED] and not dry_run:
+        session.tell(
+            f"`hubwire run --parked` tries the {count(totals[Outcome.PARKED], 'parked event')} again."
+        )

@@ -1,0 +1,69 @@
+"""What every command shares: the wiring, and the way to talk to the user."""
+
+import json
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hubwire.config.pipeline_file import PipelineFile
+from hubwire.config.project import find_pipeline
+from hubwire.handlers.environment import Environment
+from hubwire.handlers.wiring import Wiring
+from hubwire.model.deadline import Clock
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+class Session(logging.Handler):
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__()
+        self.environment = Environment(environment)
+        self.clock = Clock()
+        self.wiring = Wiring(self.environment, self.clock)
+        logger = logging.getLogger("hubwire")
+        logger.handlers = [self]
+        logger.propagate = False
+        logger.setLevel(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.tell(record.getMessage())
+
+    def tell(self, message: str) -> None:
+        """Progress and errors, on stderr."""
+        sys.stderr.write(f"{printable(self.wiring.variables.redactor(message))}\n")
+
+    def pipeline_file(self, name_or_path: str) -> PipelineFile:
+        path = Path(name_or_path)
+        if path.is_file() or path.suffix.lower() in (".yaml", ".yml"):
+            return PipelineFile.load(path, self.wiring.variables)
+        return find_pipeline(self.environment.config_dir, name_or_path, self.wiring.variables)
+
+
+def session_of(context: typer.Context) -> Session:
+    session: Session = context.obj
+    return session
+
+
+def printable(text: str) -> str:
+    """Errors quote events and replies, whose control characters must not drive the terminal."""
+    return "".join(one if one.isprintable() or one == "\n" else ascii(one)[1:-1] for one in text)
+
+
+def print_json(value: Any, indent: int | None = None) -> None:
+    print(json.dumps(value, indent=indent))
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """One line for each row, however long, so that it can be piped."""
+    lines = [[printable(" ".join(str(cell).split())) for cell in row] for row in [headings, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

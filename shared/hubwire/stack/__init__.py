@@ -1,0 +1,1 @@
+"""Pipeline files to the SAM template. Private: see `hubwire.__all__`."""

@@ -1,0 +1,58 @@
+"""CloudFormation's vocabulary as plain values."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+Condition = bool | str
+"""Known now, or the name of one of the template's conditions."""
+
+NOTHING: Json = {"Ref": "AWS::NoValue"}
+
+
+@dataclass
+class Parts:
+    """What one concern adds to the template."""
+
+    resources: Json = field(default_factory=dict)
+    outputs: Json = field(default_factory=dict)
+
+
+def ref(name: str) -> Json:
+    return {"Ref": name}
+
+
+def attribute(resource_id: str, name: str = "Arn") -> Json:
+    return {"Fn::GetAtt": [resource_id, name]}
+
+
+def sub(text: str) -> Any:
+    return {"Fn::Sub": text} if "${" in text else text
+
+
+def when(condition: Condition, then: Any, otherwise: Any = NOTHING) -> Any:
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    return {"Fn::If": [condition, then, otherwise]}
+
+
+def resource(kind: str, properties: Json, *, retain: bool = False, **attributes: Any) -> Json:
+    policies = {"DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain"} if retain else {}
+    return {"Type": kind, **policies, **attributes, "Properties": _without_nothing(properties)}
+
+
+def allow(actions: str | list[str], resources: Any, condition: Json | None = None) -> Json:
+    statement = {"Effect": "Allow", "Action": actions, "Resource": resources}
+    return {**statement, "Condition": condition} if condition else statement
+
+
+def policy(statements: list[Any]) -> Json:
+    return {"Version": "2012-10-17", "Statement": statements}
+
+
+def _without_nothing(value: Any) -> Any:
+    if isinstance(value, dict) and "Fn::If" not in value:
+        return {key: _without_nothing(child) for key, child in value.items() if child != NOTHING}
+    if isinstance(value, list):
+        return [_without_nothing(child) for child in value if child != NOTHING]
+    return value

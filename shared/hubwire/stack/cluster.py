@@ -1,0 +1,177 @@
+"""How a pipeline reaches Kafka: by the stack's parameters, or by its own `lambda.cluster`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hubwire.config.models import Cluster
+from hubwire.stack.cfn import NOTHING, Condition, Json, allow, ref, sub, when
+from hubwire.stack.parameters import AUTH_CONDITIONS
+
+_CREDENTIAL_TYPES = {
+    "SCRAM-SHA-512": "SASL_SCRAM_512_AUTH",
+    "SCRAM-SHA-256": "SASL_SCRAM_256_AUTH",
+    "PLAIN": "BASIC_AUTH",
+    "MTLS": "CLIENT_CERTIFICATE_TLS_AUTH",
+}
+_NETWORK_ACTIONS = [
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:CreateNetworkInterface",
+    "ec2:DeleteNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSecurityGroups",
+    "ec2:DescribeSubnets",
+    "ec2:DescribeVpcs",
+    "ec2:UnassignPrivateIpAddresses",
+]
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """A value, and whether it is set."""
+
+    is_set: Condition
+    value: Any
+
+    def only_if_set(self, then: Any) -> Any:
+        return when(self.is_set, then)
+
+
+@dataclass(frozen=True)
+class KafkaAccess:
+    msk: Maybe
+    brokers: Maybe
+    auth: Any
+    uses_iam: Condition
+    credential_type: Any
+    secret: Maybe
+    root_ca: Maybe
+    kms_key: Maybe
+    subnets: list[Maybe]
+    security_groups: list[Maybe]
+    in_vpc: Condition
+    needs_network: Condition
+    has_access_entries: Condition
+
+    def vpc_config(self) -> Any:
+        subnets = [one.only_if_set(one.value) for one in self.subnets]
+        groups = [one.value for one in self.security_groups]
+        return when(self.in_vpc, {"SubnetIds": subnets, "SecurityGroupIds": groups})
+
+    def mapping_source(self) -> Json:
+        """The properties that tie an event source mapping to the cluster."""
+        credentials = {"Type": self.credential_type, "URI": self.secret.value}
+        entries = [
+            self.secret.only_if_set(credentials),
+            self.root_ca.only_if_set({"Type": "SERVER_ROOT_CA_CERTIFICATE", "URI": self.root_ca.value}),
+            *(_network_entry("VPC_SUBNET", "subnet", one) for one in self.subnets),
+            *(_network_entry("VPC_SECURITY_GROUP", "security_group", one) for one in self.security_groups),
+        ]
+        servers = self.brokers.value
+        servers = servers.split(",") if isinstance(servers, str) else {"Fn::Split": [",", servers]}
+        endpoints = {"KafkaBootstrapServers": self.brokers.only_if_set(servers)}
+        return {
+            "EventSourceArn": self.msk.only_if_set(self.msk.value),
+            "SelfManagedEventSource": self._unless_msk({"Endpoints": endpoints}),
+            # MSK's poller runs in the cluster's own subnets.
+            "SourceAccessConfigurations": when(
+                self.msk.is_set,
+                self.secret.only_if_set([credentials]),
+                when(self.has_access_entries, entries),
+            ),
+        }
+
+    def consumer_group(self, group: str) -> Json:
+        setting = {"ConsumerGroupId": sub(group)}
+        return {
+            "AmazonManagedKafkaEventSourceConfig": self.msk.only_if_set(setting),
+            "SelfManagedKafkaEventSourceConfig": self._unless_msk(setting),
+        }
+
+    def environment(self) -> Json:
+        """For fetching a record that was too large for a mapping."""
+        return {
+            "HUBWIRE_KAFKA_CLUSTER": when(self.msk.is_set, self.msk.value, self.brokers.value),
+            "HUBWIRE_KAFKA_AUTH": self.auth,
+            "HUBWIRE_KAFKA_SECRET": self.secret.only_if_set(self.secret.value),
+            "HUBWIRE_KAFKA_ROOT_CA_SECRET": self.root_ca.only_if_set(self.root_ca.value),
+        }
+
+    def statements(self, topics: list[str], groups: list[str]) -> list[Any]:
+        describe = ["kafka:DescribeCluster", "kafka:DescribeClusterV2", "kafka:GetBootstrapBrokers"]
+        read = [f"kafka-cluster:{name}" for name in ("Connect", "DescribeTopic", "ReadData")]
+        consume = [f"kafka-cluster:{name}" for name in ("AlterGroup", "DescribeGroup")]
+        return [
+            # EC2 cannot limit these to resources that do not exist yet.
+            when(self.needs_network, allow(_NETWORK_ACTIONS, "*")),
+            self.msk.only_if_set(allow([*describe, "kafka:ListScramSecrets"], self.msk.value)),
+            self._with_iam(allow(read, [self.msk.value, *(self._within("topic", one) for one in topics)])),
+            self._with_iam(allow(consume, [self._within("group", group) for group in groups])),
+            self.secret.only_if_set(allow("secretsmanager:GetSecretValue", self.secret.value)),
+            self.root_ca.only_if_set(allow("secretsmanager:GetSecretValue", self.root_ca.value)),
+            self.kms_key.only_if_set(allow("kms:Decrypt", self.kms_key.value)),
+        ]
+
+    def _unless_msk(self, value: Json) -> Any:
+        return when(self.msk.is_set, NOTHING, value)
+
+    def _with_iam(self, statement: Json) -> Any:
+        return self.msk.only_if_set(when(self.uses_iam, statement))
+
+    def _within(self, kind: str, name: str) -> Any:
+        """A topic's or group's ARN: the cluster's with another resource type, and the name at its end."""
+        if isinstance(self.msk.value, str):
+            return sub(f"{self.msk.value.replace(':cluster/', f':{kind}/')}/{name}")
+        base = {"Fn::Join": [f":{kind}/", {"Fn::Split": [":cluster/", self.msk.value]}]}
+        return {"Fn::Sub": [f"${{Base}}/{name}", {"Base": base}]}
+
+
+def own_access(cluster: Cluster) -> KafkaAccess:
+    def known(value: Any) -> Maybe:
+        return Maybe(bool(value), value or "")
+
+    secret = cluster.secret_arn if cluster.auth in _CREDENTIAL_TYPES else None
+    return KafkaAccess(
+        msk=known(cluster.msk_arn),
+        brokers=known(",".join(cluster.bootstrap_servers)),
+        auth=cluster.auth,
+        uses_iam=cluster.auth == "IAM",
+        credential_type=_CREDENTIAL_TYPES.get(cluster.auth),
+        secret=known(secret),
+        root_ca=known(cluster.root_ca_secret_arn),
+        kms_key=known(cluster.kms_key_arn),
+        subnets=[known(subnet) for subnet in cluster.subnet_ids],
+        security_groups=[known(group) for group in cluster.security_group_ids],
+        in_vpc=bool(cluster.subnet_ids),
+        needs_network=bool(cluster.msk_arn or cluster.subnet_ids),
+        has_access_entries=bool(secret or cluster.root_ca_secret_arn or cluster.subnet_ids),
+    )
+
+
+def stack_access() -> KafkaAccess:
+    def parameter(name: str) -> Maybe:
+        return Maybe(f"Has{name}", ref(name))
+
+    credential_type: Any = _CREDENTIAL_TYPES["SCRAM-SHA-512"]
+    for auth, condition in AUTH_CONDITIONS.items():
+        credential_type = when(condition, _CREDENTIAL_TYPES[auth], credential_type)
+    return KafkaAccess(
+        msk=parameter("MskClusterArn"),
+        brokers=parameter("KafkaBootstrapServers"),
+        auth=ref("KafkaAuth"),
+        uses_iam="AuthIsIam",
+        credential_type=credential_type,
+        secret=parameter("KafkaSecretArn"),
+        root_ca=parameter("KafkaRootCaSecretArn"),
+        kms_key=parameter("SecretsKmsKeyArn"),
+        # A mapping wants an entry for each subnet, and a template cannot loop over a list.
+        subnets=[parameter(f"Subnet{number}") for number in (1, 2, 3)],
+        security_groups=[parameter("SecurityGroup")],
+        in_vpc="HasSecurityGroup",
+        needs_network="NeedsNetwork",
+        has_access_entries="HasAccessEntries",
+    )
+
+
+def _network_entry(kind: str, prefix: str, one: Maybe) -> Any:
+    uri = f"{prefix}:{one.value}" if isinstance(one.value, str) else {"Fn::Join": [":", [prefix, one.value]]}
+    return one.only_if_set({"Type": kind, "URI": uri})

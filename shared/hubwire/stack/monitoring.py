@@ -1,0 +1,147 @@
+"""Alarms, all to one topic, and the dashboard. docs/reliability.md has a runbook for each alarm."""
+
+import json
+from typing import Any
+
+from hubwire.model.metrics import EVENT_AGE, NAMESPACE, OUTCOME_METRICS, STOPPED
+from hubwire.model.names import slug
+from hubwire.pipeline.plan import Plan
+from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub
+from hubwire.stack.needs import logical_name
+from hubwire.stack.shared import queue
+
+Metric = tuple[str, str, dict[str, str]]
+"""A namespace, a name, and dimensions whose values may use `${...}`."""
+
+
+def monitoring_parts(plans: list[Plan]) -> Parts:
+    subscription = {"TopicArn": ref("AlarmTopic"), "Protocol": "email", "Endpoint": ref("AlarmEmail")}
+    resources = {
+        # CloudWatch cannot publish to a topic under AWS's own key, and an alarm holds no event.
+        "AlarmTopic": resource("AWS::SNS::Topic", {"DisplayName": "Hubwire"}),
+        "AlarmSubscription": resource("AWS::SNS::Subscription", subscription, Condition="HasAlarmEmail"),
+        **_backstop_alarm(),
+        "Dashboard": resource("AWS::CloudWatch::Dashboard", {"DashboardBody": _dashboard(plans)}),
+    }
+    for plan in plans:
+        resources |= {f"{logical_name(plan)}{name}Alarm": alarm for name, alarm in _alarms(plan).items()}
+    return Parts(resources, {name: {"Value": ref(name)} for name in ("AlarmTopic", "Dashboard")})
+
+
+class _Metrics:
+    def __init__(self, plan: Plan) -> None:
+        self._id = logical_name(plan)
+        self._slug = slug(plan.file.name)
+
+    def own(self, name: str) -> Metric:
+        return NAMESPACE, name, {"Stack": "${AWS::StackName}", "Pipeline": self._slug}
+
+    def function(self, name: str) -> Metric:
+        return "AWS/Lambda", name, {"FunctionName": f"${{{self._id}Function}}"}
+
+    def queue(self, which: str, name: str) -> Metric:
+        return "AWS/SQS", name, {"QueueName": f"${{{self._id}{which}Queue.QueueName}}"}
+
+
+def _alarms(plan: Plan) -> Json:
+    name, metrics = slug(plan.file.name), _Metrics(plan)
+    dead = metrics.queue("DeadLetter", "ApproximateNumberOfMessagesVisible")
+    parked = metrics.queue("Retry", "ApproximateAgeOfOldestMessage")
+    return {
+        "DeadLetters": _alarm(f"{name} has dead letters. See `hubwire dlq list`.", dead, 1),
+        "Parked": _alarm(f"{name} has had events parked for an hour.", parked, 3600),
+        "Errors": _alarm(f"{name} keeps failing its batches.", metrics.function("Errors"), 1, periods=2),
+        "Lag": _alarm(f"{name} is 10,000 records behind.", metrics.function("OffsetLag"), 10_000, periods=3),
+        "Late": _alarm(f"{name} is handling events 15 minutes old.", metrics.own(EVENT_AGE), 900),
+        # A stopped pipeline publishes nothing more, so the alarm has to hold its state.
+        "Stopped": _alarm(
+            f"{name} has stopped. See `hubwire status`.", metrics.own(STOPPED), 1, missing="ignore"
+        ),
+        "BackstopFailed": _alarm(
+            f"Lambda could not write to the backstop for {name}.",
+            metrics.function("DestinationDeliveryFailures"),
+            1,
+        ),
+    }
+
+
+def _alarm(
+    description: str, metric: Metric, threshold: int, *, periods: int = 1, missing: str = "notBreaching"
+) -> Json:
+    namespace, name, dimensions = metric
+    properties = {
+        "AlarmDescription": description,
+        "Namespace": namespace,
+        "MetricName": name,
+        "Dimensions": [{"Name": key, "Value": sub(value)} for key, value in dimensions.items()],
+        "Statistic": "Maximum",
+        "Period": 300,
+        "EvaluationPeriods": periods,
+        "ComparisonOperator": "GreaterThanOrEqualToThreshold",
+        "Threshold": threshold,
+        "TreatMissingData": missing,
+        "AlarmActions": [ref("AlarmTopic")],
+    }
+    return resource("AWS::CloudWatch::Alarm", properties)
+
+
+def _backstop_alarm() -> Json:
+    """An on-demand mapping has no metric for what it abandons, so each object leaves a queued notice."""
+    pattern = {
+        "source": ["aws.s3"],
+        "detail-type": ["Object Created"],
+        "detail": {"bucket": {"name": [ref("BackstopBucket")]}},
+    }
+    may_send = {
+        "Effect": "Allow",
+        "Principal": {"Service": "events.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Resource": attribute("BackstopNotices"),
+        "Condition": {"ArnEquals": {"aws:SourceArn": attribute("BackstopRule")}},
+    }
+    notices = ("AWS/SQS", "ApproximateNumberOfMessagesVisible", {"QueueName": "${BackstopNotices.QueueName}"})
+    target = {"Id": "notices", "Arn": attribute("BackstopNotices")}
+    return {
+        "BackstopNotices": queue({"MessageRetentionPeriod": 3600}),
+        "BackstopRule": resource("AWS::Events::Rule", {"EventPattern": pattern, "Targets": [target]}),
+        "BackstopNoticesPolicy": resource(
+            "AWS::SQS::QueuePolicy",
+            {"Queues": [ref("BackstopNotices")], "PolicyDocument": policy([may_send])},
+        ),
+        "BackstopAlarm": _alarm("Lambda gave up on a record or a batch. See `hubwire dlq list`.", notices, 1),
+    }
+
+
+def _dashboard(plans: list[Plan]) -> Any:
+    widgets = []
+    for plan in plans:
+        name, metrics = slug(plan.file.name), _Metrics(plan)
+        depths = [
+            metrics.queue(which, "ApproximateNumberOfMessagesVisible") for which in ("Retry", "DeadLetter")
+        ]
+        widgets += [
+            _graph(f"{name}: outcomes", "Sum", [metrics.own(one) for one in OUTCOME_METRICS.values()]),
+            _graph(f"{name}: lag", "Maximum", [metrics.function("OffsetLag"), metrics.own(EVENT_AGE)]),
+            _graph(f"{name}: queues", "Maximum", depths),
+            _graph(
+                f"{name}: calls",
+                "Sum",
+                [metrics.function(one) for one in ("Invocations", "Errors", "Throttles")],
+            ),
+        ]
+    return sub('{"widgets": [\n' + ",\n".join(map(json.dumps, widgets)) + "\n]}\n")
+
+
+def _graph(title: str, statistic: str, metrics: list[Metric]) -> Json:
+    rows = [
+        [namespace, name, *(part for pair in where.items() for part in pair)]
+        for namespace, name, where in metrics
+    ]
+    properties = {
+        "title": title,
+        "region": "${AWS::Region}",
+        "stat": statistic,
+        "period": 60,
+        "metrics": rows,
+    }
+    return {"type": "metric", "width": 6, "height": 6, "properties": properties}

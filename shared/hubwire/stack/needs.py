@@ -1,0 +1,104 @@
+"""What a pipeline's file implies for its deployment."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hubwire.config.document import KeyPath
+from hubwire.config.pipeline_file import CONNECTION
+from hubwire.config.variables import Reference, names_in, references_in
+from hubwire.model.errors import Problem
+from hubwire.model.names import short_hash, slug
+from hubwire.model.plugin import Permission
+from hubwire.pipeline.plan import Plan
+
+STACK_VARIABLES = {"SCHEMA_REGISTRY_URL": "SchemaRegistryUrl", "DATAHUB_GMS_URL": "DataHubGmsUrl"}
+_PLUGIN_RATE = 5
+"""Events a second assumed of a plugin that declares no `rate`."""
+_READ_BY_FUNCTION: list[KeyPath] = [
+    *((block,) for block in ("filter", "filters", "transform", "action", "datahub", "options")),
+    (*CONNECTION, "schema_registry_url"),
+    (*CONNECTION, "schema_registry_config"),
+]
+
+
+def logical_name(plan: Plan) -> str:
+    """The start of each of the pipeline's logical ids. It depends on the name alone, so queues stay put."""
+    name = plan.file.name
+    words = "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", slug(name)))
+    return words or short_hash(name)
+
+
+def batch_size(plan: Plan) -> int:
+    """As many records as could all be delivered in half the timeout."""
+    settings = plan.file.lambda_settings
+    rates = [getattr(use.cls, "rate", _PLUGIN_RATE) for use in plan.uses if use not in plan.screens]
+    rate = min(filter(None, [*rates, plan.options.rate_limit]), default=_PLUGIN_RATE)
+    return settings.batch_size or max(min(int(rate * settings.timeout / 2), 10_000), 1)
+
+
+def has_own_secret(plan: Plan) -> bool:
+    names = {name for text in _texts(plan) for name in names_in(text)}
+    return bool(names - set(plan.file.variables.committed) - set(STACK_VARIABLES))
+
+
+def permissions(plan: Plan) -> list[Permission]:
+    """Those of the plugins, and those for the secrets that the file names."""
+    needed = [_permission(reference) for text in _texts(plan) for reference in references_in(text)]
+    for use in plan.uses:
+        if hasattr(use.checked, "permissions"):
+            needed += use.checked.permissions()
+    return list(dict.fromkeys(needed))
+
+
+def obstacles(plan: Plan) -> Iterator[Problem]:
+    """Why a valid pipeline cannot be deployed."""
+    file = plan.file
+    if not file.enabled:
+        return
+    if not plan.routes:
+        yield file.document.problem(("filters",), "no event of the pipeline's topics can pass these filters.")
+    for use in plan.uses:
+        if hasattr(use.checked, "undeployable") and (reason := use.checked.undeployable()):
+            yield file.document.problem(use.at, reason)
+        if not use.built_in and not Path(inspect.getfile(use.cls)).resolve().is_relative_to(
+            file.root.resolve()
+        ):
+            message = (
+                f"{use.name} is outside the config folder, so no function would have it. Move it to plugins/."
+            )
+            yield file.document.problem((*use.at[:-1], "type"), message)
+        if hasattr(use.model, "permissions") and (
+            use.checked is None or _unresolved(use.checked.permissions())
+        ):
+            message = "its IAM permissions depend on a variable that variables.yaml does not set."
+            yield file.document.problem(use.at, message)
+
+
+def _unresolved(needed: list[Permission]) -> bool:
+    return any(re.search(r"\$\{(?!AWS::)", permission.resource) for permission in needed)
+
+
+def _permission(reference: Reference) -> Permission:
+    name, is_arn = reference.name, reference.name.startswith("arn:")
+    here = "arn:${AWS::Partition}:%s:${AWS::Region}:${AWS::AccountId}"
+    if reference.service == "ssm":
+        return Permission(
+            "ssm:GetParameter", name if is_arn else f"{here % 'ssm'}:parameter/{name.lstrip('/')}"
+        )
+    # Secrets Manager ends each ARN with six random characters.
+    arn = name if is_arn else f"{here % 'secretsmanager'}:secret:{name}-??????"
+    return Permission("secretsmanager:GetSecretValue", arn)
+
+
+def _texts(plan: Plan) -> Iterator[str]:
+    def within(value: Any) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            for child in value.values() if isinstance(value, dict) else value:
+                yield from within(child)
+
+    return within([plan.file.document.get(at) for at in _READ_BY_FUNCTION])

@@ -1,0 +1,106 @@
+"""What `sam deploy --guided` asks for."""
+
+from typing import Any, get_args
+
+from hubwire.config.models import KafkaAuth
+from hubwire.stack.cfn import Json, ref
+
+_OPTIONAL = {
+    "MskClusterArn": "The MSK cluster. Leave empty for self-managed Kafka.",
+    "KafkaBootstrapServers": "Self-managed Kafka's brokers, as host:port,host:port. Leave empty for MSK.",
+    "KafkaSecretArn": "The secret with Kafka's credentials, for SCRAM, PLAIN and MTLS.",
+    "KafkaRootCaSecretArn": "The secret with a private CA's certificate, for self-managed Kafka.",
+    "SecretsKmsKeyArn": "Your own KMS key, if one encrypts the secrets. MSK's SCRAM secrets always have one.",
+    "Subnet1": "A private subnet for the functions. Leave empty for no VPC.",
+    "Subnet2": "A second subnet, in another zone.",
+    "Subnet3": "A third subnet.",
+    "SecurityGroup": "The functions' security group, if they are in a VPC.",
+    "SchemaRegistryUrl": "The value of SCHEMA_REGISTRY_URL in pipeline files.",
+    "DataHubGmsUrl": "The value of DATAHUB_GMS_URL in pipeline files.",
+    "AlarmEmail": "An address to subscribe to the alarm topic.",
+}
+AUTH_CONDITIONS = {"SCRAM-SHA-256": "AuthIsScram256", "PLAIN": "AuthIsPlain", "MTLS": "AuthIsMtls"}
+
+
+def parameters() -> Json:
+    optional = {
+        name: {"Type": "String", "Default": "", "Description": text} for name, text in _OPTIONAL.items()
+    }
+    auth = {
+        "Type": "String",
+        "Default": "IAM",
+        "AllowedValues": list(get_args(KafkaAuth)),
+        "Description": "MSK takes IAM, SCRAM-SHA-512, MTLS or NONE; self-managed Kafka all but IAM.",
+    }
+    brokers = {name: optional.pop(name) for name in ("MskClusterArn", "KafkaBootstrapServers")}
+    return {
+        **brokers,
+        "KafkaAuth": auth,
+        **optional,
+        "UsesGlueSchemaRegistry": {
+            "Type": "String",
+            "Default": "false",
+            "AllowedValues": ["false", "true"],
+            "Description": "Whether DataHub keeps its schemas in AWS Glue.",
+        },
+        "LogRetentionDays": {
+            "Type": "Number",
+            "Default": 30,
+            "AllowedValues": [1, 3, 7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653],
+            "Description": "How long the functions' logs are kept.",
+        },
+    }
+
+
+def conditions() -> Json:
+    return {
+        **{f"Has{name}": _is_set(name) for name in _OPTIONAL},
+        **{name: _equals("KafkaAuth", auth) for auth, name in AUTH_CONDITIONS.items()},
+        "AuthIsIam": _equals("KafkaAuth", "IAM"),
+        "NeedsNetwork": _any_set("MskClusterArn", "SecurityGroup"),
+        "HasAccessEntries": _any_set("KafkaSecretArn", "KafkaRootCaSecretArn", "SecurityGroup"),
+        "UsesGlue": _equals("UsesGlueSchemaRegistry", "true"),
+    }
+
+
+def rules() -> Json:
+    """CloudFormation checks these before it creates anything."""
+    msk, brokers = _is_set("MskClusterArn"), _is_set("KafkaBootstrapServers")
+    secret, group = _is_set("KafkaSecretArn"), _is_set("SecurityGroup")
+    needs_secret = _not({"Fn::Contains": [["IAM", "NONE"], ref("KafkaAuth")]})
+    msk_auth = {"Fn::Contains": [["IAM", "SCRAM-SHA-512", "MTLS", "NONE"], ref("KafkaAuth")]}
+    return {
+        "SomeCluster": _rule(_not(msk), brokers, "Set MskClusterArn or KafkaBootstrapServers."),
+        "OneCluster": _rule(msk, _not(brokers), "Set MskClusterArn or KafkaBootstrapServers, not both."),
+        "MskAuth": _rule(msk, msk_auth, "MSK takes KafkaAuth IAM, SCRAM-SHA-512, MTLS or NONE."),
+        "IamIsForMsk": _rule(
+            brokers, _not(_equals("KafkaAuth", "IAM")), "KafkaAuth IAM needs MskClusterArn."
+        ),
+        "Credentials": _rule(needs_secret, secret, "This KafkaAuth needs KafkaSecretArn."),
+        "NoCredentials": _rule(secret, needs_secret, "KafkaAuth IAM and NONE take no KafkaSecretArn."),
+        "Subnets": _rule(group, _is_set("Subnet1"), "A SecurityGroup needs Subnet1."),
+        "Groups": _rule(_any_set("Subnet1", "Subnet2", "Subnet3"), group, "Subnets need a SecurityGroup."),
+    }
+
+
+def _any_set(*names: str) -> Json:
+    return {"Fn::Or": [_is_set(name) for name in names]}
+
+
+def _rule(condition: Json, assertion: Json, description: str) -> Json:
+    return {
+        "RuleCondition": condition,
+        "Assertions": [{"Assert": assertion, "AssertDescription": description}],
+    }
+
+
+def _equals(parameter: str, value: Any) -> Json:
+    return {"Fn::Equals": [ref(parameter), value]}
+
+
+def _not(condition: Json) -> Json:
+    return {"Fn::Not": [condition]}
+
+
+def _is_set(parameter: str) -> Json:
+    return _not(_equals(parameter, ""))

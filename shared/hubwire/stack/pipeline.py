@@ -1,0 +1,193 @@
+"""One pipeline's function, role, queues and mappings."""
+
+import json
+from typing import Any
+
+from hubwire.model.names import short_hash, slug
+from hubwire.pipeline.plan import Plan
+from hubwire.stack import needs
+from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
+from hubwire.stack.cluster import own_access, stack_access
+from hubwire.stack.shared import ARCHITECTURE, RUNTIME, queue
+from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
+
+OUTPUT_SUFFIX = "HubwirePipeline"
+
+# The handler gives up after a day: about 130 receipts, or 288 if a plugin kills the process each time.
+_SAFETY_NET_RECEIPTS = 500
+_SHORTEST_VISIBILITY = 300
+
+
+class PipelineResources:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._id = needs.logical_name(plan)
+        self._slug = slug(plan.file.name)
+        self._settings = plan.file.lambda_settings
+        self._kafka = own_access(self._settings.cluster) if self._settings.cluster else stack_access()
+        self._has_secret = needs.has_own_secret(plan)
+
+    def parts(self) -> Parts:
+        own = {
+            "DeadLetterQueue": queue({}),
+            "RetryQueue": self._retry_queue(),
+            **({"Secret": self._secret()} if self._has_secret else {}),
+            "Logs": resource("AWS::Logs::LogGroup", {"RetentionInDays": ref("LogRetentionDays")}),
+            "Role": self._role(),
+            "Function": self._function(),
+            "StopPolicy": self._stop_policy(),
+            "RetryMapping": self._retry_mapping(),
+            **dict(self._mapping(route, topic) for route, topic in self._plan.routes.items()),
+        }
+        outputs = {
+            OUTPUT_SUFFIX: {"Description": "Read by `hubwire status` and `dlq`.", "Value": self._address()}
+        }
+        if self._has_secret:
+            outputs["Secret"] = {
+                "Description": "Put the pipeline's variables here, as JSON.",
+                "Value": self._ref("Secret"),
+            }
+        return Parts(*({self._id + name: value for name, value in some.items()} for some in (own, outputs)))
+
+    def _ref(self, name: str) -> Json:
+        return ref(self._id + name)
+
+    def _arn(self, name: str) -> Json:
+        return attribute(self._id + name)
+
+    def _group(self, route: str) -> str:
+        return f"${{AWS::StackName}}.{self._slug}.{route}"
+
+    def _address(self) -> Any:
+        name = json.dumps(self._plan.file.name).replace("$", "\\u0024")
+        resources = {"function": "Function", "retry_url": "RetryQueue", "dead_url": "DeadLetterQueue"}
+        fields = "".join(
+            f', "{key}": "${{{self._id}{resource_id}}}"' for key, resource_id in resources.items()
+        )
+        return sub(f'{{"name": {name}, "enabled": {json.dumps(self._plan.file.enabled)}{fields}}}')
+
+    def _retry_queue(self) -> Json:
+        redrive = {
+            "deadLetterTargetArn": self._arn("DeadLetterQueue"),
+            "maxReceiveCount": _SAFETY_NET_RECEIPTS,
+        }
+        visibility = max(6 * self._settings.timeout, _SHORTEST_VISIBILITY)
+        return queue({"VisibilityTimeout": visibility, "RedrivePolicy": redrive})
+
+    def _secret(self) -> Json:
+        # CloudFormation rewrites a secret only when these properties change, so they never do.
+        properties = {
+            "Description": "Variables of a Hubwire pipeline, as a JSON object.",
+            "SecretString": "{}",
+        }
+        return resource("AWS::SecretsManager::Secret", properties, retain=True)
+
+    def _function(self) -> Json:
+        variables = {
+            "HUBWIRE_CONFIG_DIR": "/opt",
+            "HUBWIRE_PIPELINE": self._plan.file.name,
+            "HUBWIRE_RETRY_QUEUE_URL": self._ref("RetryQueue"),
+            "HUBWIRE_DEAD_LETTER_QUEUE_URL": self._ref("DeadLetterQueue"),
+            "HUBWIRE_STATE_TABLE": ref("StateTable"),
+            "HUBWIRE_BUCKET": ref("Bucket"),
+            "HUBWIRE_STACK": ref("AWS::StackName"),
+            "HUBWIRE_SECRET": self._ref("Secret") if self._has_secret else NOTHING,
+            "HUBWIRE_KAFKA_FETCH_GROUP": sub(self._group("fetch")),
+            **self._kafka.environment(),
+            **{name: when(f"Has{source}", ref(source)) for name, source in needs.STACK_VARIABLES.items()},
+        }
+        properties = {
+            "CodeUri": "functions/pipeline",
+            "Handler": "app.handler",
+            "Runtime": RUNTIME,
+            "Architectures": [ARCHITECTURE],
+            "MemorySize": self._settings.memory,
+            "Timeout": self._settings.timeout,
+            "Layers": [ref("RuntimeLayer"), ref("ConfigLayer")],
+            "Role": self._arn("Role"),
+            "LoggingConfig": {"LogGroup": self._ref("Logs")},
+            "VpcConfig": self._kafka.vpc_config(),
+            "Environment": {"Variables": variables},
+        }
+        return resource("AWS::Serverless::Function", properties, Metadata={"BuildMethod": "makefile"})
+
+    def _role(self) -> Json:
+        routes = self._plan.routes or self._plan.file.routes
+        own_keys = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"{self._slug}#*"]}}
+        own_account = {"StringEquals": {"s3:ResourceAccount": ref("AWS::AccountId")}}
+        consume = [
+            "ChangeMessageVisibility",
+            "DeleteMessage",
+            "GetQueueAttributes",
+            "ReceiveMessage",
+            "SendMessage",
+        ]
+        statements = [
+            allow(["logs:CreateLogStream", "logs:PutLogEvents"], self._arn("Logs")),
+            allow([f"sqs:{action}" for action in consume], self._arn("RetryQueue")),
+            allow("sqs:SendMessage", self._arn("DeadLetterQueue")),
+            allow(["dynamodb:GetItem", "dynamodb:PutItem"], attribute("StateTable"), own_keys),
+            allow("s3:PutObject", sub(f"${{Bucket.Arn}}/{ARCHIVE}/{self._slug}/*")),
+            allow(["s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{LARGE_RECORDS}/{self._slug}/*")),
+            allow("s3:PutObject", sub("${BackstopBucket.Arn}/*"), own_account),
+            allow("s3:ListBucket", attribute("BackstopBucket"), own_account),
+            allow("secretsmanager:GetSecretValue", self._ref("Secret")) if self._has_secret else NOTHING,
+            # A schema is asked for by its version's id, which says nothing of its registry.
+            when("UsesGlue", allow("glue:GetSchemaVersion", "*")),
+            *self._kafka.statements(list(routes.values()), [self._group(one) for one in (*routes, "fetch")]),
+            *(allow(needed.action, sub(needed.resource)) for needed in needs.permissions(self._plan)),
+        ]
+        trust = {
+            "Effect": "Allow",
+            "Principal": {"Service": "lambda.amazonaws.com"},
+            "Action": "sts:AssumeRole",
+        }
+        properties = {
+            "AssumeRolePolicyDocument": policy([trust]),
+            "Policies": [{"PolicyName": "pipeline", "PolicyDocument": policy(statements)}],
+        }
+        return resource("AWS::IAM::Role", properties)
+
+    def _stop_policy(self) -> Json:
+        """Apart from the role, because it names the function, which needs the role first."""
+        mappings = "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*"
+        own_function = {"ArnEquals": {"lambda:FunctionArn": self._arn("Function")}}
+        statements = [
+            allow("lambda:ListEventSourceMappings", "*"),
+            allow("lambda:UpdateEventSourceMapping", sub(mappings), own_function),
+        ]
+        properties = {
+            "PolicyName": "stop",
+            "Roles": [self._ref("Role")],
+            "PolicyDocument": policy(statements),
+        }
+        return resource("AWS::IAM::Policy", properties)
+
+    def _retry_mapping(self) -> Json:
+        properties = {
+            "FunctionName": self._ref("Function"),
+            "Enabled": self._plan.file.enabled,
+            "EventSourceArn": self._arn("RetryQueue"),
+            "BatchSize": 1,
+            "ScalingConfig": {"MaximumConcurrency": 2},
+            "FunctionResponseTypes": ["ReportBatchItemFailures"],
+        }
+        return resource("AWS::Lambda::EventSourceMapping", properties)
+
+    def _mapping(self, route: str, topic: str) -> tuple[str, Json]:
+        properties = {
+            "FunctionName": self._ref("Function"),
+            "Enabled": self._plan.file.enabled,
+            "Topics": [topic],
+            "StartingPosition": "TRIM_HORIZON" if self._plan.file.starts_at_earliest else "LATEST",
+            "BatchSize": needs.batch_size(self._plan),
+            "MaximumBatchingWindowInSeconds": self._settings.batching_window,
+            "DestinationConfig": {"OnFailure": {"Destination": attribute("BackstopBucket")}},
+            **self._kafka.consumer_group(self._group(route)),
+            **self._kafka.mapping_source(),
+        }
+        # CloudFormation reports success for a changed topic and changes nothing, so a new topic is a new id.
+        name = f"{route.title().replace('_', '')}Mapping{short_hash(topic)}"
+        return name, resource(
+            "AWS::Lambda::EventSourceMapping", properties, DependsOn=f"{self._id}StopPolicy"
+        )

@@ -1,0 +1,94 @@
+"""The resources that all pipelines share."""
+
+from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub
+from hubwire.stores.mailbox import LARGE_RECORDS
+
+RUNTIME = "python3.12"
+ARCHITECTURE = "x86_64"
+QUEUE_RETENTION = 14 * 86_400
+
+
+def shared_parts() -> Parts:
+    # A message lasts 14 days in each of two queues; the archive has its own copy of a large record.
+    expire_records = {
+        "Id": "large-records",
+        "Status": "Enabled",
+        "Prefix": f"{LARGE_RECORDS}/",
+        "ExpirationInDays": 30,
+    }
+    resources = {
+        "RuntimeLayer": _layer(
+            "layers/runtime",
+            "Hubwire and its dependencies",
+            Metadata={"BuildMethod": "makefile", "BuildArchitecture": ARCHITECTURE, "WorkingDirectory": "."},
+        ),
+        "ConfigLayer": _layer("layers/config", "Pipeline files, variables and plugins"),
+        "StateTable": _table(),
+        **_bucket("Bucket", {"LifecycleConfiguration": {"Rules": [expire_records]}}),
+        # Lambda picks the keys here, so a role has to be allowed the whole bucket. That is why it is a second
+        # one: no role can read it, and no pipeline can overwrite another's archive.
+        **_bucket(
+            "BackstopBucket",
+            {"NotificationConfiguration": {"EventBridgeConfiguration": {"EventBridgeEnabled": True}}},
+        ),
+    }
+    return Parts(
+        resources, {name: {"Value": ref(name)} for name in ("StateTable", "Bucket", "BackstopBucket")}
+    )
+
+
+def queue(properties: Json, *, retain: bool = True) -> Json:
+    common = {
+        "SqsManagedSseEnabled": True,
+        "MessageRetentionPeriod": QUEUE_RETENTION,
+        "MaximumMessageSize": 2**20,
+    }
+    return resource("AWS::SQS::Queue", common | properties, retain=retain)
+
+
+def _layer(folder: str, description: str, **attributes: Json) -> Json:
+    properties = {
+        "Description": description,
+        "ContentUri": folder,
+        "CompatibleRuntimes": [RUNTIME],
+        "CompatibleArchitectures": [ARCHITECTURE],
+        "RetentionPolicy": "Delete",
+    }
+    return resource("AWS::Serverless::LayerVersion", properties, retain=False, **attributes)
+
+
+def _table() -> Json:
+    properties = {
+        "BillingMode": "PAY_PER_REQUEST",
+        "AttributeDefinitions": [{"AttributeName": name, "AttributeType": "S"} for name in ("pk", "sk")],
+        "KeySchema": [
+            {"AttributeName": "pk", "KeyType": "HASH"},
+            {"AttributeName": "sk", "KeyType": "RANGE"},
+        ],
+        "TimeToLiveSpecification": {"AttributeName": "expires_at", "Enabled": True},
+        "SSESpecification": {"SSEEnabled": True},
+        "PointInTimeRecoverySpecification": {"PointInTimeRecoveryEnabled": True},
+    }
+    return resource("AWS::DynamoDB::Table", properties, retain=True)
+
+
+def _bucket(name: str, properties: Json) -> Json:
+    blocks = ("BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets")
+    encryption = {"ServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}
+    private = {
+        "BucketEncryption": {"ServerSideEncryptionConfiguration": [encryption]},
+        "PublicAccessBlockConfiguration": dict.fromkeys(blocks, True),
+    }
+    only_tls = {
+        "Effect": "Deny",
+        "Principal": "*",
+        "Action": "s3:*",
+        "Resource": [attribute(name), sub(f"${{{name}.Arn}}/*")],
+        "Condition": {"Bool": {"aws:SecureTransport": "false"}},
+    }
+    return {
+        name: resource("AWS::S3::Bucket", private | properties, retain=True),
+        f"{name}Policy": resource(
+            "AWS::S3::BucketPolicy", {"Bucket": ref(name), "PolicyDocument": policy([only_tls])}, retain=True
+        ),
+    }

@@ -1,0 +1,96 @@
+"""The whole template."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hubwire.config.variables import Variables
+from hubwire.model.errors import ConfigError, Problem
+from hubwire.pipeline.plan import Plan, plan_files
+from hubwire.stack import needs, overrides
+from hubwire.stack.cfn import Json
+from hubwire.stack.monitoring import monitoring_parts
+from hubwire.stack.parameters import conditions, parameters, rules
+from hubwire.stack.pipeline import PipelineResources
+from hubwire.stack.shared import shared_parts
+
+MAX_RESOURCES = 500
+MAX_BYTES = 1_000_000
+_HEADER = (
+    f"# Written by `hubwire stack` from layers/config. Make your own changes in {overrides.FILE_NAME}.\n"
+)
+
+
+def render_template(project: Path) -> str:
+    """It depends on the project's files alone: no variable comes from the environment."""
+    config = project / "layers" / "config"
+    if not config.is_dir():
+        raise ConfigError.of("there is no such folder. Run this at the project's root.", config)
+    plans, problems = plan_files([config], Variables({}, allow_unset=True))
+    problems += [problem for plan in plans for problem in needs.obstacles(plan)]
+    if problems:
+        raise ConfigError(*problems)
+    plans.sort(key=lambda plan: plan.file.name)
+    template = overrides.apply_overrides(_generate(plans), project / overrides.FILE_NAME)
+    template = _without_unused(template)
+    text = _HEADER + yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=120, default_flow_style=False)
+    if len(template["Resources"]) > MAX_RESOURCES or len(text) > MAX_BYTES:
+        raise ConfigError.of(
+            f"these {len(plans)} pipelines need {len(template['Resources'])} resources and {len(text):,} "
+            f"bytes, and a stack holds {MAX_RESOURCES} and {MAX_BYTES:,}. Split them over two projects.",
+            config,
+        )
+    return text
+
+
+def _generate(plans: list[Plan]) -> Json:
+    parts = [shared_parts(), monitoring_parts(plans)]
+    owners: dict[str, str] = dict.fromkeys(parts[0].resources, "the stack itself")
+    problems: list[Problem] = []
+    for plan in plans:
+        parts.append(PipelineResources(plan).parts())
+        if taken := [name for name in parts[-1].resources if name in owners]:
+            message = f"gives the logical id {taken[0]}, as does {owners[taken[0]]}. Rename one."
+            problems.append(plan.file.document.problem(("name",), message))
+        owners |= dict.fromkeys(parts[-1].resources, str(plan.file.path))
+    if problems:
+        raise ConfigError(*problems)
+    return {
+        "AWSTemplateFormatVersion": "2010-09-09",
+        "Transform": "AWS::Serverless-2016-10-31",
+        "Description": "Hubwire pipelines for DataHub",
+        "Parameters": parameters(),
+        "Rules": rules() if any(not plan.file.lambda_settings.cluster for plan in plans) else {},
+        "Conditions": conditions(),
+        "Resources": {name: value for part in parts for name, value in part.resources.items()},
+        "Outputs": {name: value for part in parts for name, value in part.outputs.items()},
+    }
+
+
+def _without_unused(template: Json) -> Json:
+    """When every pipeline names its own cluster, nobody should be asked for the stack's."""
+    for section in ("Conditions", "Parameters"):
+        entries = template[section]
+        for name in reversed(list(entries)):
+            rest = {**template, section: {key: value for key, value in entries.items() if key != name}}
+            rest.pop("Parameters")
+            if not re.search(rf'"{re.escape(name)}"|\$\{{{re.escape(name)}\}}', json.dumps(rest)):
+                del entries[name]
+    return {section: content for section, content in template.items() if content}
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes no aliases, which CloudFormation refuses, and keeps each short function call on one line."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
+        is_call = len(mapping) == 1 and any(key == "Ref" or str(key).startswith("Fn::") for key in mapping)
+        return super().represent_mapping(tag, mapping, is_call and len(json.dumps(mapping)) < 200)
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
