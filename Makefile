@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 OFFLINE := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing \
 	AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0 DATAHUB_TELEMETRY_ENABLED=false
 
-.PHONY: install demo test test-slow lint lock
+.PHONY: install demo test test-slow simulate lint lock
 
 install: .venv/base.stamp
 
@@ -19,8 +19,11 @@ demo: .venv/base.stamp
 test: .venv/dev.stamp
 	$(OFFLINE) $(BIN)/pytest --numprocesses 4 $(ARGS)
 
-test-slow: .venv/dev.stamp .tools/sam.stamp .tools/emulator.stamp
+test-slow: .venv/base.stamp .venv/dev.stamp .tools/sam.stamp .tools/emulator.stamp
 	$(OFFLINE) $(BIN)/pytest -m slow $(ARGS)
+
+simulate: .venv/dev.stamp
+	$(OFFLINE) $(BIN)/python -m tests.simulation
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

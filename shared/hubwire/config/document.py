@@ -20,6 +20,7 @@ KeyPath = tuple[Any, ...]
 TagReader = Callable[[str, Any], Any]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
 _STANDARD = "tag:yaml.org,2002:"
 
 
@@ -76,14 +77,15 @@ def _refuse_deep_nesting(text: str, path: Path) -> None:
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH and event.start_mark:
-            message = f"is nested deeper than the limit of {MAX_DEPTH} levels."
-            raise ConfigError.of(message, path, event.start_mark.line + 1)
+            raise ConfigError.of(_TOO_DEEP, path, event.start_mark.line + 1)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
     # PyYAML's own message quotes the line, which may hold a secret.
     index = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.split("\n")[index : index + 1])
+    if "nesting depth" in str(error.problem):
+        return ConfigError.of(_TOO_DEEP, path, index + 1)
     if "\t" in line[: len(line) - len(line.lstrip())]:
         mend = "Indent with spaces, not tabs."
     elif "${" in line and error.context and "flow" in error.context:
@@ -165,8 +167,7 @@ class _Builder:
         self._values += 1
         self._characters += len(node.value)
         if depth > MAX_DEPTH:
-            message = f"is nested deeper than the limit of {MAX_DEPTH} levels. Does an alias contain itself?"
-            raise self._error(node, (), message)
+            raise self._error(node, (), f"{_TOO_DEEP} Does an alias contain itself?")
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters"
             raise self._error(node, (), f"expands, with its aliases, beyond the limit of {limit}.")

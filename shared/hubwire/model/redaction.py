@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 MASK = "[redacted]"
 _SHORTEST = 4
 _SECRET_NAME = re.compile(r"token|secret|passw|pwd|key|auth|credential|signature|user.info|dsn|cookie", re.I)
+_NAMES_A_PLACE = re.compile(r"(^auth|[._](arn|path|location|source))$", re.I)
 _SCHEME = re.compile(r"(?:bearer|basic|token) +(.+)", re.I)
 
 
@@ -44,7 +45,8 @@ class Redactor:
             for child in value:
                 self.add_settings(child, name)
         elif isinstance(value, str):
-            for secret in [value] if _SECRET_NAME.search(name) else _private_parts(value):
+            is_secret = _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name)
+            for secret in [value] if is_secret else _private_parts(value):
                 self.add(secret)
 
 

@@ -1,0 +1,123 @@
+from tests.support.offline import guard  # isort: skip
+
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hubwire.cli.main import main
+from hubwire.clients import kafka as kafka_client
+from hubwire.handlers.pipeline import PipelineHandler
+from hubwire.testing import wire
+from hubwire.testing.kafka import EmbeddedKafka
+from hubwire.testing.servers import Registry, Server
+from tests.support.clock import FakeClock
+from tests.support.deployed import Deployed
+from tests.support.project import Context, Project, Result, block, offset_of
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _only_our_servers(monkeypatch):
+    """librdkafka opens its sockets in C, out of the guard's sight, so its brokers are checked here."""
+    consumer = kafka_client.Consumer
+
+    def checked(config):
+        for broker in config["bootstrap.servers"].split(","):
+            guard.check(*broker.split(":"))
+        return consumer(config)
+
+    monkeypatch.setattr(kafka_client, "Consumer", checked)
+    guard.refused.clear()
+    yield
+    assert not guard.refused
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        yield server
+
+
+@pytest.fixture
+def destination():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def kafka():
+    with EmbeddedKafka() as cluster:
+        guard.allow(cluster.bootstrap.split(":")[1])
+        yield cluster
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, registry, destination):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return Project(tmp_path, registry.url, destination.url)
+
+
+@pytest.fixture
+def cli(project, capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Result(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def local(project, clock):
+    """Starts the handler on local stores, and returns a function that gives it a batch."""
+
+    def start(**environment):
+        handler = PipelineHandler({"HUBWIRE_PIPELINE": "alerts", **environment}, clock)
+        return lambda records, seconds=120: handler(wire.msk_event(records), Context(seconds))
+
+    return start
+
+
+@pytest.fixture
+def aws():
+    from moto import mock_aws
+
+    with mock_aws():
+        yield
+
+
+@pytest.fixture
+def deployed(aws, project, clock):
+    from moto.sqs.models import sqs_backends
+
+    return Deployed(project, clock, sqs_backends["123456789012"]["us-east-1"])
+
+
+@pytest.fixture
+def acting(project):
+    """Writes a pipeline whose action calls a function, and returns the list of offsets that it is given."""
+
+    def write(function=None, *, send_once=False, **blocks):
+        seen = []
+
+        def act(self, event):
+            seen.append(offset_of(event))
+            if function:
+                function(event)
+
+        project.pipeline(action=block(type("Acting", (), {"act": act, "send_once": send_once})), **blocks)
+        return seen
+
+    return write

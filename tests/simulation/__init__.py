@@ -1,0 +1,1 @@
+"""A seeded simulation of Lambda, Kafka and a destination around the real engine and the local stores."""

@@ -1,0 +1,92 @@
+"""The handler with stores in moto, and Lambda's part played by hand."""
+
+import json
+
+import boto3
+
+from hubwire.handlers.pipeline import PipelineHandler
+from hubwire.testing import wire
+from tests.support.project import Context
+
+BUCKET, TABLE = "letters", "state"
+
+
+def create_stores(endpoint_url=None):
+    """Return the environment that names them."""
+    sqs, s3, dynamodb = (boto3.client(name, endpoint_url=endpoint_url) for name in ("sqs", "s3", "dynamodb"))
+    s3.create_bucket(Bucket=BUCKET)
+    dynamodb.create_table(
+        TableName=TABLE,
+        BillingMode="PAY_PER_REQUEST",
+        AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ("pk", "sk")],
+        KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
+    )
+    return {
+        "HUBWIRE_RETRY_QUEUE_URL": sqs.create_queue(QueueName="retry")["QueueUrl"],
+        "HUBWIRE_DEAD_LETTER_QUEUE_URL": sqs.create_queue(QueueName="dead")["QueueUrl"],
+        "HUBWIRE_STATE_TABLE": TABLE,
+        "HUBWIRE_BUCKET": BUCKET,
+    }
+
+
+class Deployed:
+    def __init__(self, project, clock, sqs_backend):
+        self.environment = create_stores() | {
+            "HUBWIRE_CONFIG_DIR": str(project.config),
+            "HUBWIRE_PIPELINE": "alerts",
+        }
+        self.clock = clock
+        self.sqs, self.s3 = boto3.client("sqs"), boto3.client("s3")
+        self.retry_url = self.environment["HUBWIRE_RETRY_QUEUE_URL"]
+        self.dead_url = self.environment["HUBWIRE_DEAD_LETTER_QUEUE_URL"]
+        self._queues = sqs_backend.queues
+        self.restart()
+
+    def restart(self):
+        self.handler = PipelineHandler(self.environment, self.clock)
+
+    def __call__(self, records, seconds=120):
+        return self.handler(wire.msk_event(records), Context(seconds))
+
+    def client(self, service):
+        """The boto3 client that the handler uses."""
+        return self.handler._wiring.aws.client(service)
+
+    def messages(self, queue):
+        """Read inside moto, because SQS shows neither delayed nor hidden messages."""
+        return list(self._queues[queue]._messages)
+
+    @property
+    def parked(self):
+        return [json.loads(message.body) for message in self.messages("retry")]
+
+    @property
+    def dead(self):
+        return [json.loads(message.body) for message in self.messages("dead")]
+
+    @property
+    def archive(self):
+        found = self.s3.list_objects_v2(Bucket=BUCKET, Prefix="dead-letters/").get("Contents", [])
+        return [json.load(self.s3.get_object(Bucket=BUCKET, Key=one["Key"])["Body"]) for one in found]
+
+    def retry(self, age=0):
+        """Give the handler each parked message once, as if it were due."""
+        for waiting in self.messages("retry"):
+            waiting.delayed_until = waiting.visible_at = 0
+        self._queues["retry"].pending_messages.clear()
+        received = []
+        while more := self.sqs.receive_message(QueueUrl=self.retry_url, AttributeNames=["All"]).get(
+            "Messages"
+        ):
+            received += more
+        for message in received:
+            attributes = message["Attributes"] | {"SentTimestamp": str(int((self.clock.now() - age) * 1000))}
+            record = {
+                "eventSource": "aws:sqs",
+                "messageId": message["MessageId"],
+                "receiptHandle": message["ReceiptHandle"],
+                "body": message["Body"],
+                "attributes": attributes,
+            }
+            if not self.handler({"Records": [record]}, Context())["batchItemFailures"]:
+                self.sqs.delete_message(QueueUrl=self.retry_url, ReceiptHandle=message["ReceiptHandle"])

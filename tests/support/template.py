@@ -1,0 +1,103 @@
+"""Works out a template as CloudFormation would for some parameters, after SAM's own transform."""
+
+import re
+
+import yaml
+from samtranslator.parser.parser import Parser
+from samtranslator.translator.translator import Translator
+
+PSEUDO = {
+    "AWS::StackName": "prod",
+    "AWS::Region": "eu-west-1",
+    "AWS::AccountId": "1" * 12,
+    "AWS::Partition": "aws",
+}
+_NOTHING = object()
+
+
+class Stack:
+    """A reference to a resource comes out as `<LogicalId>` or `<LogicalId.Attribute>`."""
+
+    def __init__(self, text, **parameters):
+        template = yaml.safe_load(text)
+        for resource in template["Resources"].values():
+            for key in {"CodeUri", "ContentUri"} & resource["Properties"].keys():
+                resource["Properties"][key] = "s3://artifacts/code.zip"
+        self._template = Translator({}, Parser()).translate(template, {})
+        defaults = {name: one["Default"] for name, one in template["Parameters"].items()}
+        assert parameters.keys() <= defaults.keys()
+        self._values = PSEUDO | defaults | parameters
+        self.resources = {
+            name: self._value(resource)
+            for name, resource in self._template["Resources"].items()
+            if "Condition" not in resource or self._value({"Condition": resource["Condition"]})
+        }
+        self.outputs = {name: self._value(one["Value"]) for name, one in self._template["Outputs"].items()}
+
+    @property
+    def broken_rules(self):
+        return [
+            name
+            for name, rule in self._template.get("Rules", {}).items()
+            if self._value(rule["RuleCondition"]) and not self._value(rule["Assertions"][0]["Assert"])
+        ]
+
+    def __getitem__(self, name):
+        return self.resources[name]["Properties"]
+
+    def of_type(self, kind):
+        return {name: one for name, one in self.resources.items() if one["Type"] == f"AWS::{kind}"}
+
+    def kafka_mappings(self):
+        found = [one["Properties"] for one in self.of_type("Lambda::EventSourceMapping").values()]
+        return [one for one in found if "Topics" in one]
+
+    def allowed(self, role):
+        """Each pair of action and resource in a role's own policy."""
+        return {
+            (action, resource)
+            for statement in self[role]["Policies"][0]["PolicyDocument"]["Statement"]
+            for action in _listed(statement["Action"])
+            for resource in _listed(statement["Resource"])
+        }
+
+    def _value(self, node):
+        if isinstance(node, list):
+            return [value for value in map(self._value, node) if value is not _NOTHING]
+        if not isinstance(node, dict):
+            return node
+        match list(node.items()):
+            case [("Ref", name)]:
+                return _NOTHING if name == "AWS::NoValue" else self._named(name)
+            case [("Condition", str(name))]:
+                return self._value(self._template["Conditions"][name])
+            case [("Fn::If", [name, then, otherwise])]:
+                return self._value(then if self._value({"Condition": name}) else otherwise)
+            case [(function, arguments)] if function.startswith("Fn::"):
+                return self._call(function.removeprefix("Fn::"), *_listed(self._value(arguments)))
+        return {key: value for key, child in node.items() if (value := self._value(child)) is not _NOTHING}
+
+    def _named(self, name):
+        assert name in self._values or name.split(".")[0] in self._template["Resources"], name
+        return self._values.get(name, f"<{name}>")
+
+    def _call(self, function, *arguments):
+        def sub(text, own=None):
+            return re.sub(
+                r"\$\{(.+?)\}", lambda found: (own or {}).get(found[1]) or self._named(found[1]), text
+            )
+
+        return {
+            "Contains": lambda values, one: one in values,
+            "Equals": lambda left, right: left == right,
+            "GetAtt": lambda name, attribute: self._named(f"{name}.{attribute}"),
+            "Join": str.join,
+            "Not": lambda value: not value,
+            "Or": lambda *values: any(values),
+            "Split": lambda separator, text: text.split(separator),
+            "Sub": sub,
+        }[function](*arguments)
+
+
+def _listed(value):
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,229 @@
+"""What `sam build` makes, run by AWS's runtime emulator and runtime client on Python 3.12."""
+
+import json
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import boto3
+import pytest
+import urllib3
+from moto.server import ThreadedMotoServer
+
+from hubwire.testing import wire
+from tests.support.deployed import create_stores
+from tests.support.project import CORPUS, ECE, MCL, ROOT, counts, needs_corpus, offsets, tags
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the layer is built for x86_64")
+
+SAM = ROOT / ".tools/sam/bin/sam"
+MISBEHAVES = """\
+import os, threading
+
+class Misbehaves:
+    def __init__(self, config, services):
+        self.url, self.http = config["url"], services.http
+
+    def act(self, event):
+        if ",kills," in event.key:
+            os._exit(9)
+        if ",hangs," in event.key:
+            threading.Event().wait()
+        self.http.request("POST", self.url, body=event.to_bytes(), headers={"pid": str(os.getpid())})
+"""
+
+
+def sam(*arguments, cwd=ROOT):
+    return subprocess.run(
+        [SAM, *arguments], cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("build")
+    result = sam("build", "--build-dir", folder)
+    assert result.returncode == 0, result.stdout
+    return folder
+
+
+@pytest.fixture
+def moto_environment():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    url = "http://{}:{}".format(*server.get_host_and_port())
+    yield create_stores(url) | {"AWS_ENDPOINT_URL": url}
+    urllib3.request("POST", f"{url}/moto-api/reset")
+    server.stop()
+
+
+def letters(environment, queue):
+    sqs = boto3.client("sqs", endpoint_url=environment["AWS_ENDPOINT_URL"])
+    reply = sqs.receive_message(QueueUrl=environment[queue], MaxNumberOfMessages=10, WaitTimeSeconds=15)
+    return [json.loads(message["Body"]) for message in reply.get("Messages", [])]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def emulator(built, **environment):
+    """Yields a function from an event to the reply's text."""
+    (program,) = (ROOT / ".tools/sam").glob("lib/*/site-packages/samcli/local/rapid/aws-lambda-rie-x86_64")
+    front, back = free_port(), free_port()
+    addresses = [
+        "--runtime-interface-emulator-address",
+        f"127.0.0.1:{front}",
+        "--runtime-api-address",
+        f"127.0.0.1:{back}",
+    ]
+    runtime = [ROOT / ".tools/emulator/bin/python", "-m", "awslambdaric", "app.handler"]
+    path = os.pathsep.join([os.environ["PYTHONPATH"], str(built / "RuntimeLayer/python")])
+    inherited = {**os.environ, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+    process = subprocess.Popen(
+        [program, *addresses, *runtime], cwd=built / "PiiAlertsFunction", env=inherited | environment
+    )
+    url = f"http://127.0.0.1:{front}/2015-03-31/functions/function/invocations"
+    starting = urllib3.Retry(connect=20, read=0, backoff_factor=0.05, backoff_max=0.5)
+    try:
+        yield lambda event: urllib3.request(
+            "POST", url, json=event, retries=starting, timeout=120
+        ).data.decode()
+    finally:
+        process.terminate()
+        process.wait(30)
+
+
+def test_sam_lints_the_template():
+    result = sam("validate", "--lint")
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_layers_are_small_compiled_and_without_the_command_line(built):
+    files = [path for layer in (built / "RuntimeLayer", ROOT / "layers/config") for path in layer.rglob("*")]
+    assert sum(path.stat().st_size for path in files if path.is_file()) < 200 * 2**20
+    python = built / "RuntimeLayer/python"
+    assert (python / "hubwire/handlers/__pycache__/pipeline.cpython-312.pyc").exists()
+    assert not [name for name in ("typer", "rich", "datahub", "hubwire/cli") if (python / name).exists()]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"), [("lambda: {memory: 1024}", "Run `hubwire stack`"), ("nmae: x", "pii.yaml:")]
+)
+def test_sam_build_fails_on_a_stale_template_or_an_invalid_file(tmp_path, edit, message):
+    for folder in ("functions", "layers"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for name in ("template.yaml", "samconfig.toml", "Makefile", "pyproject.toml", "requirements", ".venv"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / "template.yaml").unlink()
+    shutil.copy(ROOT / "template.yaml", tmp_path)
+    with (tmp_path / "layers/config/pipelines/pii.yaml").open("a") as file:
+        file.write(edit)
+    result = sam("build", cwd=tmp_path)
+    assert result.returncode != 0
+    assert message in result.stdout
+
+
+def as_avro(data):
+    """A public sample as DataHub would put it on Kafka."""
+    event = data.get("event", data)
+    if "category" in event:
+        return wire.PLATFORM_TOPIC, wire.platform_value(event), event
+    aspects = {
+        key: one | {"value": one["value"].encode()}
+        for key in ("aspect", "previousAspectValue")
+        if (one := event.get(key))
+    }
+    system = {
+        key: one | {"lastRunId": None}
+        for key in ("systemMetadata", "previousSystemMetadata")
+        if (one := event.get(key))
+    }
+    return wire.CHANGE_LOG_TOPIC, wire.change_log_value(event | aspects | system), event
+
+
+@on_x86
+@needs_corpus
+def test_the_built_function_delivers_the_public_events_and_keeps_the_broken_one(
+    built, project, destination, moto_environment
+):
+    files = sorted(
+        path
+        for path in (CORPUS / "datahub/events").iterdir()
+        if path.name.startswith(("ece-", "mcl-", "envelope-"))
+    )
+    samples = [as_avro(json.loads(path.read_text())) for path in files]
+    samples.insert(5, (wire.PLATFORM_TOPIC, b"\0\0\0\0\4broken", {}))
+    wanted = {
+        ECE: {"event": [{"category": "TAG"}, {"category": "OWNERSHIP"}]},
+        MCL: {"event": [{"aspectName": "ownership"}]},
+    }
+    project.pipeline(filters=[{"type": "event_type", "config": {"filter": wanted}}])
+    records = [wire.records([value], topic, offset)[0] for offset, (topic, value, _) in enumerate(samples)]
+    matches = [
+        offset
+        for offset, (_, _, event) in enumerate(samples)
+        if event.get("category") in ("TAG", "OWNER") or event.get("aspectName") == "ownership"
+    ]
+    with emulator(
+        built, HUBWIRE_CONFIG_DIR=str(project.config), HUBWIRE_PIPELINE="alerts", **moto_environment
+    ) as invoke:
+        reply = json.loads(invoke(wire.msk_event(records)))
+    assert reply == counts(delivered=len(matches), filtered=len(files) - len(matches), dead_lettered=1)
+    assert sorted(offsets(destination.requests)) == matches != []
+    assert [one["record"] for one in letters(moto_environment, "HUBWIRE_DEAD_LETTER_QUEUE_URL")] == [
+        records[5]
+    ]
+
+
+@on_x86
+def test_the_shipped_events_run_in_the_environment_that_sam_local_gives(built, tmp_path, capfd):
+    like_sam_local = {
+        "AWS_SAM_LOCAL": "true",
+        "HUBWIRE_CONFIG_DIR": str(ROOT / "layers/config"),
+        "HUBWIRE_PIPELINE": "hello",
+        "HUBWIRE_RETRY_QUEUE_URL": "HelloRetryQueue",
+        "HUBWIRE_STATE_TABLE": "StateTable",
+        "TMPDIR": str(tmp_path),
+    }
+    with emulator(built, **like_sam_local) as invoke:
+        replies = [
+            json.loads(invoke(json.loads(path.read_text())))
+            for path in sorted((ROOT / "events").glob("msk-*"))
+        ]
+    assert replies == [counts(delivered=1, dead_lettered=1), counts(delivered=2)]
+    assert capfd.readouterr().out.count("Hello world!") == 3
+    assert (tmp_path / "hubwire/hubwire.db").exists()
+
+
+@on_x86
+@pytest.mark.parametrize("fault", ["kills", "hangs"])
+def test_a_plugin_that_takes_the_process_down_cannot_block_a_partition(
+    built, project, destination, moto_environment, fault
+):
+    project.write("plugins/misbehaves.py", MISBEHAVES)
+    project.pipeline(action={"type": "misbehaves:Misbehaves", "config": {"url": destination.url}})
+    settings = {
+        "HUBWIRE_CONFIG_DIR": str(project.config),
+        "HUBWIRE_PIPELINE": "alerts",
+        "AWS_LAMBDA_FUNCTION_TIMEOUT": "4",
+    }
+    with emulator(built, **settings, **moto_environment) as invoke:
+        for _ in range(10):
+            if "parked" in invoke(wire.msk_event(tags("a", fault, "b"))):
+                break
+            # The emulator takes a moment to notice that its runtime has gone.
+            time.sleep(0.5)
+        assert json.loads(invoke(wire.msk_event(tags("c", first=3)))) == counts(delivered=1)
+    assert set(offsets(destination.requests)) == {0, 3}
+    assert destination.requests[0].headers["pid"] != destination.requests[-1].headers["pid"]
+    assert sorted(
+        one["record"]["offset"] for one in letters(moto_environment, "HUBWIRE_RETRY_QUEUE_URL")
+    ) == [1, 2]

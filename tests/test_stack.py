@@ -1,0 +1,304 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import ECE, MCL, ROOT, only
+from tests.support.template import Stack
+
+MSK = "arn:aws:kafka:eu-west-1:111111111111:cluster/datahub/abc-1"
+SECRET = "arn:aws:secretsmanager:eu-west-1:111111111111:secret:kafka-AbCdEf"
+VPC = {"Subnet1": "subnet-a", "Subnet2": "subnet-b", "SecurityGroup": "sg-c"}
+PLUGIN = """\
+from hubwire import Permission, StrictModel
+
+class Publish:
+    rate = 2
+
+    class Config(StrictModel):
+        topic: str
+
+        def permissions(self):
+            return [Permission("sns:Publish", "arn:aws:sns:${AWS::Region}:${AWS::AccountId}:" + self.topic)]
+
+    def act(self, event): ...
+"""
+
+
+@pytest.fixture
+def stack(project, cli):
+    def generate(**parameters):
+        result = cli("stack")
+        assert result.status == 0, result.err
+        return Stack((project.root / "template.yaml").read_text(), **parameters)
+
+    return generate
+
+
+def test_the_committed_template_is_fresh(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert cli("stack", "--check").out == "template.yaml is up to date.\n"
+
+
+def test_a_stale_template_fails_the_check_which_names_the_command(project, cli):
+    project.pipeline()
+    cli("stack")
+    before = (project.root / "template.yaml").read_text()
+    project.pipeline(lambda_={"memory": 1024})
+    result = cli("stack", "--check")
+    assert (result.status, (project.root / "template.yaml").read_text()) == (1, before)
+    assert "Run `hubwire stack`" in result.err
+
+
+@pytest.mark.parametrize(
+    ("blocks", "routes"),
+    [
+        ({}, ["mcl", "mcl_timeseries", "pe"]),
+        ({"filters": only(ECE)}, ["pe"]),
+        ({"filter": {"event_type": MCL}}, ["mcl", "mcl_timeseries"]),
+        ({"source": {"type": "kafka", "config": {"topic_routes": {"mcl": "all", "pe": "all"}}}}, ["mcl"]),
+    ],
+)
+def test_each_topic_that_the_filters_can_use_gets_a_mapping_and_a_group(project, stack, blocks, routes):
+    project.pipeline(**blocks)
+    mappings = stack(MskClusterArn=MSK).kafka_mappings()
+    groups = sorted(one["AmazonManagedKafkaEventSourceConfig"]["ConsumerGroupId"] for one in mappings)
+    assert groups == [f"prod.alerts.{route}" for route in routes]
+    for mapping in mappings:
+        assert (len(mapping["Topics"]), mapping["StartingPosition"]) == (1, "LATEST")
+        assert mapping["DestinationConfig"] == {"OnFailure": {"Destination": "<BackstopBucket.Arn>"}}
+
+
+def test_msk_with_iam_may_read_only_the_pipelines_topic_as_its_groups(project, stack):
+    project.pipeline(filters=only(ECE))
+    deployed = stack(MskClusterArn=MSK)
+    (mapping,) = deployed.kafka_mappings()
+    assert mapping["EventSourceArn"] == MSK
+    assert not {"SourceAccessConfigurations", "SelfManagedEventSource"} & mapping.keys()
+    assert {resource for action, resource in deployed.allowed("AlertsRole") if "kafka" in action} == {
+        MSK,
+        MSK.replace(":cluster/", ":topic/") + "/PlatformEvent_v1",
+        MSK.replace(":cluster/", ":group/") + "/prod.alerts.pe",
+        MSK.replace(":cluster/", ":group/") + "/prod.alerts.fetch",
+    }
+
+
+@pytest.mark.parametrize("own_cluster", [False, True])
+@pytest.mark.parametrize(
+    ("msk", "auth", "kind"),
+    [
+        (True, "SCRAM-SHA-512", "SASL_SCRAM_512_AUTH"),
+        (True, "MTLS", "CLIENT_CERTIFICATE_TLS_AUTH"),
+        (False, "PLAIN", "BASIC_AUTH"),
+        (False, "SCRAM-SHA-256", "SASL_SCRAM_256_AUTH"),
+        (False, "SCRAM-SHA-512", "SASL_SCRAM_512_AUTH"),
+        (False, "MTLS", "CLIENT_CERTIFICATE_TLS_AUTH"),
+    ],
+)
+def test_credentials_and_network_reach_the_mapping(project, stack, own_cluster, msk, auth, kind):
+    if own_cluster:
+        where = {"msk_arn": MSK} if msk else {"bootstrap_servers": ["k1:9092", "k2:9092"]}
+        network = {"subnet_ids": ["subnet-a", "subnet-b"], "security_group_ids": "sg-c"}
+        project.pipeline(
+            filters=only(ECE), lambda_={"cluster": {**where, **network, "auth": auth, "secret_arn": SECRET}}
+        )
+        deployed = stack()
+    else:
+        project.pipeline(filters=only(ECE))
+        where = {"MskClusterArn": MSK} if msk else {"KafkaBootstrapServers": "k1:9092,k2:9092"}
+        deployed = stack(KafkaAuth=auth, KafkaSecretArn=SECRET, **where, **VPC)
+    (mapping,) = deployed.kafka_mappings()
+    network = [] if msk else ["subnet:subnet-a", "subnet:subnet-b", "security_group:sg-c"]
+    assert [one["URI"] for one in mapping["SourceAccessConfigurations"]] == [SECRET, *network]
+    assert mapping["SourceAccessConfigurations"][0]["Type"] == kind
+    if not msk:
+        assert mapping["SelfManagedEventSource"] == {
+            "Endpoints": {"KafkaBootstrapServers": ["k1:9092", "k2:9092"]}
+        }
+        assert mapping["SelfManagedKafkaEventSourceConfig"] == {"ConsumerGroupId": "prod.alerts.pe"}
+    assert deployed["AlertsFunction"]["VpcConfig"] == {
+        "SubnetIds": ["subnet-a", "subnet-b"],
+        "SecurityGroupIds": ["sg-c"],
+    }
+    assert ("secretsmanager:GetSecretValue", SECRET) in deployed.allowed("AlertsRole")
+    assert not deployed.broken_rules
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rule"),
+    [
+        ({}, "SomeCluster"),
+        ({"KafkaBootstrapServers": "k:1"}, "IamIsForMsk"),
+        ({"MskClusterArn": MSK, "KafkaAuth": "MTLS"}, "Credentials"),
+        ({"MskClusterArn": MSK, "Subnet1": "subnet-a"}, "Groups"),
+    ],
+)
+def test_parameters_that_cannot_work_are_refused_before_anything_is_made(project, stack, parameters, rule):
+    project.pipeline()
+    assert stack(**parameters).broken_rules == [rule]
+
+
+def test_a_role_reaches_only_its_own_pipelines_things(project, stack):
+    project.pipeline(
+        action={"type": "webhook", "config": {"url": "${aws:secret:team/hook#url}${aws:ssm:/a/b}${PATH_}"}}
+    )
+    project.pipeline(name="other")
+    deployed = stack(KafkaBootstrapServers="k:1", KafkaAuth="NONE")
+    assert {resource for _, resource in deployed.allowed("AlertsRole")} == {
+        *("<AlertsLogs.Arn>", "<AlertsRetryQueue.Arn>", "<AlertsDeadLetterQueue.Arn>", "<AlertsSecret>"),
+        *("<StateTable.Arn>", "<Bucket.Arn>/dead-letters/alerts/*", "<Bucket.Arn>/records/alerts/*"),
+        *("<BackstopBucket.Arn>", "<BackstopBucket.Arn>/*"),
+        "arn:aws:secretsmanager:eu-west-1:111111111111:secret:team/hook-??????",
+        "arn:aws:ssm:eu-west-1:111111111111:parameter/a/b",
+    }
+    assert ("s3:GetObject", "<BackstopBucket.Arn>/*") not in deployed.allowed("AlertsRole")
+    assert '"dynamodb:LeadingKeys": ["alerts#*"]' in json.dumps(deployed["AlertsRole"])
+    assert "OtherSecret" not in deployed.resources
+
+
+def test_stores_are_encrypted_unnamed_and_outlive_the_stack(project, stack):
+    project.pipeline()
+    deployed = stack(MskClusterArn=MSK, LogRetentionDays=7)
+    encrypted_by = {
+        "SQS::Queue": "SqsManagedSseEnabled",
+        "DynamoDB::Table": "SSESpecification",
+        "S3::Bucket": "BucketEncryption",
+    }
+    for kind, setting in encrypted_by.items():
+        assert deployed.of_type(kind)
+        for store in deployed.of_type(kind).values():
+            assert (store["DeletionPolicy"], store["UpdateReplacePolicy"]) == ("Retain", "Retain")
+            assert store["Properties"][setting]
+            assert not [key for key in store["Properties"] if key.endswith("Name")]
+    assert deployed["AlertsLogs"] == {"RetentionInDays": 7}
+
+
+def test_with_no_settings_there_are_alarms_to_one_topic_and_a_dashboard(project, stack):
+    project.pipeline()
+    deployed = stack(MskClusterArn=MSK)
+    alarms = deployed.of_type("CloudWatch::Alarm")
+    assert {json.dumps(one["Properties"]["AlarmActions"]) for one in alarms.values()} == {'["<AlarmTopic>"]'}
+    runbook = (ROOT / "docs/reliability.md").read_text()
+    kinds = [name.removeprefix("Alerts").removesuffix("Alarm") for name in alarms]
+    assert {"DeadLetters", "Backstop", "Errors", "Lag", "Stopped"} <= set(kinds)
+    assert not [kind for kind in kinds if f"### {kind}\n" not in runbook]
+    assert len(json.loads(deployed["Dashboard"]["DashboardBody"])["widgets"]) == 4
+
+
+def test_the_template_depends_on_variables_yaml_and_never_on_the_shell(project, cli, stack, monkeypatch):
+    source = {"type": "kafka", "config": {"topic_routes": {"pe": "${TOPIC}"}}}
+    project.pipeline(
+        source=source, enabled="${ON:-true}", action={"type": "webhook", "config": {"url": "${URL}"}}
+    )
+    for name, value in {"TOPIC": "shell", "ON": "false", "URL": "https://host/t0ken"}.items():
+        monkeypatch.setenv(name, value)
+    assert "topic_routes.pe: TOPIC is not set" in cli("stack").err
+    project.write("variables.yaml", "TOPIC: committed")
+    (mapping,) = stack(MskClusterArn=MSK).kafka_mappings()
+    assert (mapping["Topics"], mapping["Enabled"]) == (["committed"], True)
+    assert "t0ken" not in (project.root / "template.yaml").read_text()
+
+
+def test_a_new_topic_is_a_new_mapping_and_disabling_keeps_the_queues(project, stack):
+    project.pipeline(source={"type": "kafka", "config": {"topic_routes": {"pe": "old"}}})
+    before = stack(MskClusterArn=MSK).resources.keys()
+    project.pipeline(
+        source={"type": "kafka", "config": {"topic_routes": {"pe": "new"}}},
+        enabled=False,
+        action={"type": "gone"},
+    )
+    after = stack(MskClusterArn=MSK)
+    assert [name[:15] for name in before ^ after.resources.keys()] == ["AlertsPeMapping"] * 2
+    assert {one["Properties"]["Enabled"] for one in after.of_type("Lambda::EventSourceMapping").values()} == {
+        False
+    }
+
+
+def test_a_plugins_permissions_and_rate_shape_its_role_and_its_batches(project, stack):
+    project.write("plugins/publish.py", PLUGIN)
+    action = {"type": "publish.py:Publish", "config": {"topic": "alerts"}}
+    project.pipeline(action=action, filters=only(ECE), lambda_={"timeout": 60})
+    deployed = stack(MskClusterArn=MSK)
+    assert ("sns:Publish", "arn:aws:sns:eu-west-1:111111111111:alerts") in deployed.allowed("AlertsRole")
+    assert deployed.kafka_mappings()[0]["BatchSize"] == 60
+    project.pipeline(action=action, filters=only(ECE), options={"rate_limit": 0.5})
+    assert stack(MskClusterArn=MSK).kafka_mappings()[0]["BatchSize"] == 30
+
+
+def test_the_users_resources_and_overrides_are_merged_in(project, stack):
+    project.pipeline()
+    (project.root / "template.overrides.yaml").write_text(
+        "Resources:\n"
+        "  Mine: {Type: 'AWS::SNS::Topic', Properties: {DisplayName: !GetAtt AlertsRetryQueue.QueueName}}\n"
+        "  AlertsFunction: {Properties: {Environment: {Variables: {"
+        "TOPIC: !Ref Mine, HUBWIRE_STACK: !Sub '${Mine}'}}}}\n"
+        "  Dashboard: null\n"
+        "Outputs: {Dashboard: null}\n"
+    )
+    deployed = stack(MskClusterArn=MSK)
+    variables = deployed["AlertsFunction"]["Environment"]["Variables"]
+    assert (
+        variables.items()
+        >= {"TOPIC": "<Mine>", "HUBWIRE_STACK": "<Mine>", "HUBWIRE_PIPELINE": "alerts"}.items()
+    )
+    assert deployed["Mine"] == {"DisplayName": "<AlertsRetryQueue.QueueName>"}
+    assert "Dashboard" not in deployed.resources
+
+
+def test_an_override_of_no_resource_is_a_located_error(project, cli):
+    project.pipeline()
+    (project.root / "template.overrides.yaml").write_text(
+        "Resources:\n  AlertFunction: {Properties: {Timeout: 5}}\n"
+    )
+    assert "template.overrides.yaml:2: Resources.AlertFunction:" in cli("stack").err
+
+
+@pytest.mark.parametrize(
+    ("pipelines", "message"),
+    [
+        ([{"action": {"type": "file", "config": {"path": "out"}}}], "Remove `path`"),
+        ([{"filters": only(ECE) + only(MCL)}], "no event of the pipeline's topics can pass"),
+        ([{"name": "a_b"}, {"name": "a-b"}], "gives the logical id"),
+        ([{"name": f"p{number}"} for number in range(30)], "a stack holds 500"),
+        (
+            [{"action": {"type": "../../outside.py:Publish", "config": {"topic": "t"}}}],
+            "outside the config folder",
+        ),
+        (
+            [{"action": {"type": "publish.py:Publish", "config": {"topic": "${TOPIC}"}}}],
+            "IAM permissions depend",
+        ),
+    ],
+)
+def test_what_cannot_deploy_is_refused(project, cli, pipelines, message):
+    project.write("plugins/publish.py", PLUGIN)
+    project.write("../outside.py", PLUGIN)
+    for blocks in pipelines:
+        project.pipeline(**blocks)
+    result = cli("stack")
+    assert result.status == 2
+    assert message in result.err
+    assert not (project.root / "template.yaml").exists()
+
+
+def test_cfn_lint_passes_awkward_names_and_a_cluster_of_the_pipelines_own(project, stack):
+    cluster = {
+        "bootstrap_servers": "k:9092",
+        "auth": "plain",
+        "secret_arn": SECRET,
+        "root_ca_secret_arn": SECRET,
+    }
+    project.pipeline(
+        name='Données "EU" $x', lambda_={"cluster": cluster, "starting_position": "trim_horizon"}
+    )
+    deployed = stack()
+    assert [
+        json.loads(value)["name"] for key, value in deployed.outputs.items() if key.endswith("Pipeline")
+    ] == ['Données "EU" $x']
+    assert {one["StartingPosition"] for one in deployed.kafka_mappings()} == {"TRIM_HORIZON"}
+    lint = subprocess.run(
+        [Path(sys.executable).with_name("cfn-lint"), "template.yaml"], capture_output=True, text=True
+    )
+    assert (lint.returncode, lint.stdout) == (0, "")
