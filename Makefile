@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 OFFLINE := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing \
 	AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0 DATAHUB_TELEMETRY_ENABLED=false
 
-.PHONY: install demo test test-slow simulate lint lock
+.PHONY: install demo test test-slow simulate bench lint lock
 
 install: .venv/base.stamp
 
@@ -24,6 +24,10 @@ test-slow: .venv/base.stamp .venv/dev.stamp .tools/sam.stamp .tools/emulator.sta
 
 simulate: .venv/dev.stamp
 	$(OFFLINE) $(BIN)/python -m tests.simulation
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m compileall -q shared functions tests/support benchmarks
+	$(OFFLINE) $(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

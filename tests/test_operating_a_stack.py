@@ -13,7 +13,7 @@ from hubwire.clients.aws import Aws
 from hubwire.model.errors import BatchFailedError, PipelineStoppedError
 from hubwire.testing import wire
 from hubwire.testing.servers import Reply
-from tests.support.project import counts, offset_of, offsets, tags
+from tests.support.project import block, counts, offset_of, offsets, tags
 
 FUNCTION = "prod-AlertsFunction-x"
 KAFKA, RETRY = "1" * 36, "2" * 36
@@ -164,6 +164,29 @@ class TestThrow:
         lambda_api.switches(on=False)
         with pytest.raises(PipelineStoppedError, match="NoProgress"):
             deployed(tags("a"))
+
+    def test_a_stop_names_the_record_that_hangs_a_flush_and_not_its_neighbour(
+        self, project, deployed, lambda_api, clock
+    ):
+        class Collects:
+            def __init__(self, config, services):
+                self.held = []
+
+            def act(self, event):
+                self.held.append(offset_of(event))
+
+            def flush(self):
+                held, self.held = self.held, []
+                if 2 in held:
+                    clock.hang()
+
+        project.pipeline(action=block(Collects), options=THROW)
+        for _ in range(5):
+            with pytest.raises(SystemExit):
+                deployed(tags("a", "b", "hangs", "d"))
+        lambda_api.switches(on=False)
+        with pytest.raises(PipelineStoppedError, match="stopped at PlatformEvent_v1-0@2"):
+            deployed(tags("a", "b", "hangs", "d"))
 
     def test_disabling_a_mapping_that_is_busy_is_tried_again(self, deployed, acting, lambda_api):
         acting(options=THROW)

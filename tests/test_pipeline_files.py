@@ -74,6 +74,8 @@ def test_a_file_reads_the_same_however_it_was_saved(project, cli, content):
         (VALID + "name: again", "4: name: is already set on line 1."),
         (VALID.replace("alerts", "'${aws:ssm:/name}'"), "1: name: cannot come from a secret."),
         (VALID.replace("kafka", "datahub-cloud"), "2: source.type: Hubwire reads only `kafka`."),
+        (VALID.replace("kafka", "Kafka"), "2: source.type: Hubwire reads only `kafka`. Did you mean kafka?"),
+        (VALID.replace("name: ", "name:\xa0"), "2: is not valid YAML: mapping values are not allowed in this context. The file holds a no-break"),
         (VALID + "options:\n\tretry_count: 1", "5: is not valid YAML: found character that cannot start any token. Indent with spaces"),
         (VALID + "---\n" + VALID, "5: a second document begins here."),
         (VALID + "datahub: !!python/object/apply:os.getcwd []", "4: datahub: the tag"),

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -83,7 +86,7 @@ def test_a_broken_line_is_a_dead_letter_and_its_neighbours_are_delivered(project
     [
         ('{\n  "a": 1,\n  "b": [\n    {"c": 2}\n  ],\n}', ":6: is neither JSON nor JSON Lines"),
         ("[" * 100_000, ": is nested too deeply"),
-        ('{"records": {"t-0": [{"value": "e30="}]}}', ": entry 1 holds a record without topic"),
+        ('{"records": {"t-0": [{"value": "e30="}]}}', ": entry 1 holds a record that lacks its topic"),
     ],
     ids=["comma", "deep", "record"],
 )
@@ -94,6 +97,26 @@ def test_a_file_that_cannot_be_read_is_refused_before_anything_is_sent(
     result = cli("run", project.pipeline(), "--events", project.events(A), bad)
     assert (result.status, destination.requests) == (2, [])
     assert result.err.startswith(f"{bad}{message}")
+
+
+def test_an_empty_file_is_pointed_out(project, cli):
+    assert "holds no events" in cli("run", project.pipeline(), "--events", project.events()).err
+
+
+def test_any_script_is_printed_in_an_ascii_locale(project):
+    event = wire.tag_event("注文")
+    command = [
+        sys.executable,
+        "-m",
+        "hubwire",
+        "run",
+        project.pipeline(),
+        "--events",
+        project.events(event),
+        "--dry-run",
+    ]
+    result = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True)
+    assert json.loads(result.stdout.splitlines()[-1])["event"] == event
 
 
 def test_an_events_id_depends_on_its_content_and_position_alone(project, cli, destination):

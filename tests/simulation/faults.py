@@ -46,6 +46,10 @@ class Faults:
             )
         return self.on and self.clock.now() < self._down_until.get(part, 0)
 
+    @property
+    def outage_left(self):
+        return max([*self._down_until.values(), self.clock.now()]) - self.clock.now() if self.on else 0
+
     def step(self, process, kill_chance=0.0004):
         """The gap before or after anything that the engine does to the world."""
         if process.dead.is_set():

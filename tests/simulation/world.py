@@ -158,6 +158,9 @@ class World:
         event = wire.msk_event(records)
         if self._invoke(event, records) is None:
             self.failures_in_a_row += 1
+            if self.failures_in_a_row > 20:
+                # Thousands more tries in the same long outage would show nothing new.
+                self.clock.advance(self.faults.outage_left / 2)
             if not (self.scenario.gives_up and self.failures_in_a_row >= 10):
                 return
             self._give_up(event, records)

@@ -14,6 +14,7 @@ from hubwire.decode.schemas import Schemas
 from hubwire.model.errors import ConfigError, DecodeError, HubwireError
 from hubwire.model.event import EVENT_TYPES
 from hubwire.model.letter import Letter, iso_time, to_text
+from hubwire.model.outcome import Outcome
 from hubwire.model.record import place_of
 from hubwire.pipeline.letters import Found, Selection
 
@@ -228,7 +229,7 @@ def _readable(letter: Letter) -> dict[str, Any]:
     try:
         if value and letter.writer_schema:
             decoder.offer_schema(value, letter.writer_schema)
-        decoded = decoder.decode(value, EVENT_TYPES) if value else None
+        decoded = decoder.decode(value, EVENT_TYPES) if value else Outcome.IGNORED
     except DecodeError as error:
         return {"undecodable": str(error)}
-    return {"event_type": decoded[0], "event": decoded[1]} if decoded else {}
+    return {} if isinstance(decoded, Outcome) else {"event_type": decoded[0], "event": decoded[1]}

@@ -1,5 +1,6 @@
 """The hubwire command. It exits 0 when done, 1 after a failure or a dead letter, 2 for a wrong call."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -39,6 +40,9 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Events are JSON, which is UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     session = Session(os.environ)
     try:
         app(arguments, prog_name="hubwire", obj=session)

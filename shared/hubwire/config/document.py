@@ -88,6 +88,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
         return ConfigError.of(_TOO_DEEP, path, index + 1)
     if "\t" in line[: len(line) - len(line.lstrip())]:
         mend = "Indent with spaces, not tabs."
+    elif "\xa0" in text:
+        mend = "The file holds a no-break space, as text pasted from a web page can. Replace it."
     elif "${" in line and error.context and "flow" in error.context:
         mend = "Inside {...} or [...], put quotes around a ${VARIABLE}."
     else:

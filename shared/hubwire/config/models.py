@@ -49,8 +49,8 @@ class Identity(StrictModel):
     @field_validator("name")
     @classmethod
     def _one_line(cls, name: str) -> str:
-        if not name.isprintable():
-            raise ValueError("should be one line of printable text")
+        if any(character < " " for character in name):
+            raise ValueError("should be one line of text")
         return name
 
 

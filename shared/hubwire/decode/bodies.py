@@ -7,6 +7,8 @@ from hubwire.model.errors import DecodeError
 from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
 
 Body = dict[str, Any]
+Decoded = tuple[str, Body, dict[str, Any] | None]
+"""An event's type, its body, and the `meta` that it came with."""
 
 _NO_RUN = "no-run-id-provided"
 _SYSTEM_FIELDS = ("pipelineName", "registryName", "registryVersion", "properties", "version", "schemaVersion")
@@ -27,7 +29,7 @@ def normalize(event_type: str, data: Any) -> Body:
         raise DecodeError(f"The {event_type} has an aspect, stamp or header that is not an object.") from None
 
 
-def platform_event(data: Any) -> tuple[str, Body] | None:
+def platform_event(data: Any) -> Decoded | None:
     """The event inside a PlatformEvent. None for the kinds that pipelines do not take."""
     try:
         event_type = _PLATFORM_EVENTS.get(data["name"])
@@ -39,7 +41,7 @@ def platform_event(data: Any) -> tuple[str, Body] | None:
         raise DecodeError("The platform event has no name, or no payload.value.") from None
     except ValueError as error:
         raise DecodeError(f"The platform event's payload is not JSON: {error}.") from None
-    return event_type, normalize(event_type, inner)
+    return event_type, normalize(event_type, inner), None
 
 
 def _change_log(data: Body) -> Body:
@@ -55,11 +57,14 @@ def _change_log(data: Body) -> Body:
 
 def _entity_change(data: Body) -> Body:
     body: Body = {
-        "entityType": _text(data, "entityType"),
-        "entityUrn": _text(data, "entityUrn"),
-        "category": _text(data, "category"),
-        "operation": _text(data, "operation"),
+        "entityType": data["entityType"],
+        "entityUrn": data["entityUrn"],
+        "category": data["category"],
+        "operation": data["operation"],
     }
+    for name, value in body.items():
+        if type(value) is not str:
+            _text(body, name)
     if (modifier := data.get("modifier")) is not None:
         body["modifier"] = modifier
     if (stamp := data.get("auditStamp")) is not None:
@@ -96,6 +101,8 @@ def _aspect(aspect: Body) -> Body:
 
 
 def _stamp(stamp: Body) -> Body:
+    if len(stamp) == 2 and stamp.get("time") and stamp.get("actor"):
+        return stamp
     return {name: value for name, value in stamp.items() if value is not None and name in _STAMP_FIELDS}
 
 

@@ -1,6 +1,7 @@
 """The files that `hubwire run --events` takes, as the records that Lambda would give."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,8 @@ from hubwire.config.text import read_text
 from hubwire.model import jsonio
 from hubwire.model.errors import ConfigError
 from hubwire.model.record import Record, file_record, is_record
+
+log = logging.getLogger("hubwire")
 
 MAX_MIB = 256
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -28,7 +31,10 @@ def read_events(path: Path) -> list[Record]:
         elif all(map(is_record, inner)):
             records += inner
         else:
-            raise ConfigError.of(f"entry {position} holds a record without topic, partition or offset.", path)
+            needs = "topic as text, and partition, offset and timestamp as whole numbers"
+            raise ConfigError.of(f"entry {position} holds a record that lacks its {needs}.", path)
+    if not records:
+        log.warning("%s holds no events.", path)
     return records
 
 

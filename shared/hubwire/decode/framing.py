@@ -1,5 +1,6 @@
 """The bytes that registries put before an Avro value."""
 
+import struct
 import zlib
 
 from hubwire.model.errors import DecodeError
@@ -8,23 +9,24 @@ MAX_DECOMPRESSED_MIB = 32
 
 CONFLUENT, GLUE = 0, 3
 _GLUE_PLAIN, _GLUE_ZLIB = 0, 5
+_CONFLUENT_ID = struct.Struct(">xI").unpack_from
 
 SchemaId = int | str
 """Confluent's number, or Glue's UUID."""
 
 
-def header(raw: bytes) -> tuple[SchemaId, int, bool] | None:
-    """The schema's id, where the value begins, and whether it is compressed. None if there is no frame."""
+def unframe(raw: bytes) -> tuple[SchemaId | None, bytes, int]:
+    """The schema's id, the bytes that hold the value, and where in them it begins. No frame, no id."""
     if len(raw) > 5 and raw[0] == CONFLUENT:
-        return int.from_bytes(raw[1:5]), 5, False
+        return _CONFLUENT_ID(raw)[0], raw, 5
     if len(raw) > 18 and raw[0] == GLUE and raw[1] in (_GLUE_PLAIN, _GLUE_ZLIB):
         digits = raw[2:18].hex()
         uuid = "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
-        return uuid, 18, raw[1] == _GLUE_ZLIB
-    return None
+        return (uuid, _decompress(raw[18:]), 0) if raw[1] == _GLUE_ZLIB else (uuid, raw, 18)
+    return None, raw, 0
 
 
-def decompress(data: bytes) -> bytes:
+def _decompress(data: bytes) -> bytes:
     inflater = zlib.decompressobj()
     try:
         plain = inflater.decompress(data, MAX_DECOMPRESSED_MIB * 2**20 + 1)

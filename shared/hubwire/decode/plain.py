@@ -3,15 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from hubwire.decode.bodies import Body, normalize, platform_event
+from hubwire.decode.bodies import Body, Decoded, normalize, platform_event
 from hubwire.decode.framing import looks_like
 from hubwire.model import jsonio
 from hubwire.model.errors import DecodeError
 from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
 from hubwire.model.names import suggest
-
-Decoded = tuple[str, Body, dict[str, Any] | None]
-"""An event's type, its body, and the `meta` that it came with."""
 
 _TELLING_FIELDS = {
     "changeType": CHANGE_LOG,
@@ -36,8 +33,7 @@ def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
     if "event_type" in data:
         return _envelope(data, event_types)
     if "payload" in data and "name" in data:
-        inner = platform_event(data)
-        return inner and (*inner, None)
+        return platform_event(data)
     for field, event_type in _TELLING_FIELDS.items():
         if field in data:
             return event_type, normalize(event_type, _without_union_names(data)), None

@@ -32,6 +32,11 @@ class Schemas:
         if not any(layout.text == text for layout in self.known.get(schema_id, [])):
             self._put_first(schema_id, Layout(text))
 
+    def likeliest(self, schema_id: SchemaId) -> Layout:
+        if schema_id not in self.known:
+            self._ask(schema_id)
+        return self.known[schema_id][0]
+
     def read(self, schema_id: SchemaId, raw: bytes, start: int) -> tuple[Layout, dict[str, Any]]:
         reason = None
         while True:
@@ -44,13 +49,13 @@ class Schemas:
                 if index:
                     self._put_first(schema_id, layout)
                 return layout, record
-            if not self.ask(schema_id):
+            if not self._ask(schema_id):
                 raise DecodeError(
                     f"The value does not fit schema {schema_id}: {reason}. It is corrupt, or was written "
                     "with another layout than the registry now gives for that id."
                 )
 
-    def ask(self, schema_id: SchemaId) -> bool:
+    def _ask(self, schema_id: SchemaId) -> bool:
         """Fetch a schema, unless that was done in this pass. A failure is raised again each time."""
         if schema_id in self._asked or self._outage:
             if failure := self._asked.get(schema_id, self._outage):

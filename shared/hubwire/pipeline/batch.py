@@ -1,8 +1,11 @@
 """One Kafka batch, from its records to a known end for each of them."""
 
+import gc
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import takewhile
 
 from hubwire.model.deadline import Deadline
@@ -36,8 +39,8 @@ _NO_HEADWAY = Failure(
 
 def process_batch(runtime: Runtime, records: list[Record], deadline: Deadline, report: Report) -> None:
     """Return only if every record has ended. Otherwise save what has, and raise."""
-    report.oldest_timestamp = min(filter(None, (record.get("timestamp") for record in records)), default=None)
-    with deadline.in_force():
+    report.oldest_timestamp = min(filter(None, [one.get("timestamp") for one in records]), default=None)
+    with deadline.in_force(), _collector_paused():
         items = runtime.screener.screen(records, report)
     if not items:
         return
@@ -45,6 +48,18 @@ def process_batch(runtime: Runtime, records: list[Record], deadline: Deadline, r
         _Batch(runtime, records, items, deadline, report).run()
     finally:
         report.counts.update(Counter(item.outcome for item in items if item.outcome))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes many containers and no cycles, so the collector would only walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _InTheWayError(Exception):
@@ -58,6 +73,7 @@ class _Batch:
         self._runtime = runtime
         self._deadline = deadline
         self._report = report
+        self._policy = runtime.policy
         self._throws = not runtime.policy.may_park
         self._progress = Progress(runtime.consumer_state, runtime.name, records, items)
         self._items: list[Item] | None = None
@@ -139,6 +155,8 @@ class _Batch:
             elif tries > 1:
                 # The last try may have been killed. Saving after each record shows which one does it.
                 self._save_every = self._save_at = 0
+                # A stop has to name that very record, or `resume --skip` would skip an innocent one.
+                self._policy = replace(self._policy, one_by_one=self._throws)
 
     def _deliver(self) -> None:
         if not self._throws:
@@ -151,7 +169,7 @@ class _Batch:
             self.failed([item for item in self._open() if item.failure])
         if runnable := self._runnable():
             runtime = self._runtime
-            Delivery(runtime.steps(), runtime.policy, runtime.receipts, self._deadline, self).run(runnable)
+            Delivery(runtime.steps(), self._policy, runtime.receipts, self._deadline, self).run(runnable)
         if self._throws and (left := self._open()) and left[0].failure:
             self.failed(left[:1])
 

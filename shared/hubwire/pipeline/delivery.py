@@ -30,6 +30,8 @@ class Policy:
     may_park: bool
     pacer: Pacer
     redactor: Redactor
+    one_by_one: bool = False
+    """End each event, flush included, before the next begins."""
 
 
 class Settlement(Protocol):
@@ -63,7 +65,7 @@ class Delivery:
 
     def run(self, items: list[Item]) -> None:
         self._steps.services.acknowledged.clear()
-        concurrency = self._policy.concurrency or self._steps.concurrency
+        concurrency = 1 if self._policy.one_by_one else self._policy.concurrency or self._steps.concurrency
         lanes = _lanes(items) if concurrency > 1 else deque([items])
         try:
             side_by_side(lambda: self._work(lanes), min(concurrency, len(lanes)))
@@ -96,6 +98,8 @@ class Delivery:
     def _deliver(self, item: Item) -> None:
         if failure := self._retrying(item, lambda _: self._hand_over(item)):
             self._fail([item], failure)
+        elif self._policy.one_by_one:
+            self._flush()
 
     def _hand_over(self, item: Item) -> None:
         assert item.event is not None

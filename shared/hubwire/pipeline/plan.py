@@ -147,8 +147,9 @@ class _Planner:
     def _check_source(self) -> None:
         kind = self._file.shape.value(("source", "type"))
         if kind != "kafka":
-            message = f"Hubwire reads only `kafka`. A pipeline on {kind} has to stay on the daemon."
-            raise self._file.document.error(("source", "type"), message)
+            misspelt = suggest(kind, ["kafka"])
+            mend = misspelt if misspelt.endswith("?") else f"A pipeline on {kind} has to stay on the daemon."
+            raise self._file.document.error(("source", "type"), f"Hubwire reads only `kafka`. {mend}")
         self._try(lambda: self._file.routes)
         self._connections.check(SOURCE, KafkaSource)
 

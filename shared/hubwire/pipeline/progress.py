@@ -8,6 +8,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from hubwire.model.names import slug
 from hubwire.model.record import Partition, Record, partition_of
@@ -45,10 +46,11 @@ class Progress:
             first = min(part.items[-1].record["offset"] + 1, offset) if part.items else offset
             self._ranges[item] = part, [first, offset]
             part.items.append(item)
-        for record in records:
-            if found := self._parts.get(partition_of(record)):
-                found.last_offset = max(found.last_offset, record["offset"])
-                found.newest = max(found.newest, record.get("timestamp") or 0)
+        for partition, run in groupby(records, partition_of):
+            if found := self._parts.get(partition):
+                some = list(run)
+                found.last_offset = max(found.last_offset, *[one["offset"] for one in some])
+                found.newest = max(found.newest, *[one.get("timestamp") or 0 for one in some])
 
     def begin(self) -> list[Item]:
         """Count this try, and return the items that no earlier one ended."""

@@ -14,6 +14,8 @@ from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.steps import construct
 from hubwire.plugins.services import PipelineServices
 
+_FILTERED = Outcome.FILTERED
+
 
 class Screener:
     def __init__(self, plan: Plan, decoder: Decoder) -> None:
@@ -35,7 +37,7 @@ class Screener:
         except (UnavailableError, ConfigError):
             # `decide` meets the error again, once the try has been counted.
             return [Item(record, record_id(record)) for record in records]
-        items, counts = [], report.counts
+        items, filtered = [], 0
         for record in records:
             try:
                 verdict = self._judge(record, screens)
@@ -46,10 +48,13 @@ class Screener:
             except (UnavailableError, ConfigError):
                 items.append(Item(record, record_id(record)))
             else:
-                if isinstance(verdict, Event):
+                if verdict is _FILTERED:
+                    filtered += 1
+                elif isinstance(verdict, Event):
                     items.append(Item(record, verdict.id, verdict))
                 else:
-                    counts[verdict] += 1
+                    report.counts[verdict] += 1
+        report.counts[_FILTERED] += filtered
         return items
 
     def decide(self, items: Iterable[Item]) -> Iterable[tuple[Item, Outcome]]:
@@ -74,17 +79,13 @@ class Screener:
                     "This is only a position in Kafka. `hubwire dlq redrive` fetches the record."
                 )
             return Outcome.IGNORED
-        if screens and (leading := self._decoder.leading_fields(value)) is not None:
-            for screen in screens:
-                if not screen.may_accept(leading):
-                    return Outcome.FILTERED
-        decoded = self._decoder.decode(value, self._event_types)
-        if decoded is None:
-            return Outcome.IGNORED
+        decoded = self._decoder.decode(value, self._event_types, screens)
+        if not isinstance(decoded, tuple):
+            return decoded
         event_type, body, meta = decoded
         for screen in screens:
             if not screen.accepts(event_type, body):
-                return Outcome.FILTERED
+                return _FILTERED
         meta = meta or {}
         if "topic" in record:
             meta["kafka"] = {

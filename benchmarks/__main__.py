@@ -1,0 +1,36 @@
+"""`make bench`, or `make bench ARGS="cpu webhook"` for some of it."""
+
+import tests.support.offline  # noqa: F401  isort: skip
+
+import logging
+import os
+import platform
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import cpu, processes, webhook
+from hubwire.testing.servers import Registry
+
+BENCHMARKS = {
+    "cpu": cpu.per_record,
+    "small-batches": cpu.small_batches,
+    "growth": cpu.growth,
+    "webhook": webhook.throughput,
+    "start-up": processes.start_up,
+    "memory": processes.memory,
+}
+
+if __name__ == "__main__":
+    # Importing the daemon turns on INFO logs.
+    logging.disable(logging.INFO)
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    machine = f"{os.cpu_count()} CPUs, {platform.machine()}, Python {platform.python_version()}"
+    print(f"{machine}, acryl-datahub-actions {version('acryl-datahub-actions')}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n{name}")
+        with Registry() as registry, tempfile.TemporaryDirectory() as folder:
+            for line in BENCHMARKS[name](Path(folder), registry):
+                print(f"  {line}", flush=True)

@@ -1,0 +1,50 @@
+"""The two contestants, set up alike."""
+
+import contextlib
+import io
+import json
+
+from hubwire.handlers.pipeline import PipelineHandler
+from hubwire.testing import wire
+from tests.support.project import Context, Project
+
+BATCH = 1000
+
+
+def payloads(records, size=BATCH):
+    """The bytes that Lambda's runtime client would be given."""
+    return [
+        json.dumps(wire.msk_event(records[at : at + size])).encode() for at in range(0, len(records), size)
+    ]
+
+
+def environment(folder, registry_url, **blocks):
+    project = Project(folder, registry_url, "")
+    project.pipeline(**blocks)
+    return {
+        "HUBWIRE_CONFIG_DIR": str(project.config),
+        "HUBWIRE_PIPELINE": "alerts",
+        "HUBWIRE_HOME": str(folder / "home"),
+    }
+
+
+def hubwire(folder, registry_url, **blocks):
+    """A function that takes payloads through the handler, parsing them as the runtime client does."""
+    handler = PipelineHandler(environment(folder, registry_url, **blocks))
+
+    def consume(batches):
+        with contextlib.redirect_stdout(io.StringIO()):
+            for payload in batches:
+                handler(json.loads(payload), Context())
+
+    return consume
+
+
+def read_envelopes(path):
+    with path.open(encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
+def require(holds, message):
+    if not holds:
+        raise SystemExit(f"The benchmark is void: {message}")

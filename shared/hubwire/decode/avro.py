@@ -1,0 +1,121 @@
+"""Avro readers, compiled from a schema to straight-line Python.
+
+A change log is some fifty small optional fields, and a general reader spends most of its time deciding
+what comes next: fastavro takes about twice as long over one. The tests hold these readers against it.
+"""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+Reader = Callable[[bytes, int], tuple[dict[str, Any], int]]
+"""From some bytes and a position to a record, without its null fields, and the position after it.
+
+It raises one of `MISREAD`. Slices are not checked, so that position may lie beyond the end.
+"""
+MISREAD = (LookupError, ValueError, struct.error)
+
+_MAX_LINES = 20_000
+
+
+def compile_reader(schema: dict[str, Any]) -> Reader:
+    """The schema is in Parsing Canonical Form. Its names enter the source only as `repr` writes them."""
+    source = _Source()
+    source.read(schema, "record", 1)
+    text = "\n".join(["def read(data, at):", *source.lines, "    return record, at"])
+    scope: dict[str, Any] = {"varint": _varint, "block_size": _block_size, "unpack": struct.unpack_from}
+    exec(compile(text, "<avro reader>", "exec"), scope)
+    reader: Reader = scope["read"]
+    return reader
+
+
+class _Source:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._named: dict[str, Any] = {}
+
+    def read(self, schema: Any, into: str, depth: int) -> None:
+        """Add the lines that read one value into a variable or an item."""
+
+        def emit(*lines: str) -> None:
+            self.lines += ["    " * depth + line for line in lines]
+
+        if len(self.lines) > _MAX_LINES:
+            raise ValueError("the schema is too large")
+        if isinstance(schema, dict) and "name" in schema:
+            self._named[schema["name"]] = schema
+        own = f"value{len(self.lines)}"
+        number = ("n = data[at]", "at += 1", "if n > 127: n, at = varint(data, at, n)")
+        match schema:
+            case "null":
+                emit(f"{into} = None")
+            case "boolean":
+                emit(f"{into} = (False, True)[data[at]]", "at += 1")
+            case "int" | "long":
+                emit(*number, f"{into} = (n >> 1) ^ -(n & 1)")
+            case "float" | "double":
+                code, size = ("<f", 4) if schema == "float" else ("<d", 8)
+                emit(f"{into} = unpack({code!r}, data, at)[0]", f"at += {size}")
+            case "bytes" | "string":
+                emit(*number, "if n & 1: raise ValueError('a length is negative')")
+                emit(f"{into} = data[at : (at := at + (n >> 1))]{'.decode()' * (schema == 'string')}")
+            case {"type": "fixed", "size": int(size)} if size >= 0:
+                emit(f"{into} = data[at : (at := at + {size})]")
+            case {"type": "enum", "symbols": symbols}:
+                emit(*number, "if n & 1: raise ValueError('an enum is negative')")
+                emit(f"{into} = {tuple(map(str, symbols))!r}[n >> 1]")
+            case {"type": "record", "fields": fields}:
+                emit(f"{own} = {{}}")
+                for field in fields:
+                    self.read(field["type"], f"{own}[{str(field['name'])!r}]", depth)
+                emit(f"{into} = {own}")
+            case {"type": "array" | "map" as kind}:
+                emit(f"{own} = {'[]' if kind == 'array' else '{}'}", "while True:")
+                emit("    n, at = block_size(data, at)", "    if not n: break", "    for _ in range(n):")
+                emit(f"        {own}_item = None")
+                if kind == "map":
+                    self.read("string", f"{own}_key", depth + 2)
+                self.read(schema["items" if kind == "array" else "values"], f"{own}_item", depth + 2)
+                emit(
+                    f"        {own}.append({own}_item)"
+                    if kind == "array"
+                    else f"        {own}[{own}_key] = {own}_item"
+                )
+                emit(f"{into} = {own}")
+            case [*branches] if 0 < len(branches) <= 64:
+                emit("n = data[at]", "at += 1")
+                for index, branch in enumerate(branches):
+                    emit(f"{'elif' if index else 'if'} n == {2 * index}:", "    pass")
+                    if branch != "null":
+                        self.read(branch, into, depth + 1)
+                emit("else: raise ValueError('a union has no such branch')")
+            case str(name) if name in self._named:
+                self.read(self._named[name], into, depth)
+            case _:
+                raise ValueError(f"the type {str(schema)[:100]} cannot be read")
+
+
+def _varint(data: bytes, at: int, first: int) -> tuple[int, int]:
+    """A number of several bytes, still in zigzag form."""
+    number = first & 127
+    for shift in (7, 14, 21, 28, 35, 42, 49, 56, 63):
+        byte = data[at]
+        at += 1
+        if byte < 128:
+            return number | byte << shift, at
+        number |= (byte & 127) << shift
+    raise ValueError("a number is too long")
+
+
+def _block_size(data: bytes, at: int) -> tuple[int, int]:
+    number, at = _number(data, at)
+    if number & 1:
+        # A negative count is followed by the block's size in bytes.
+        number, at = number + 1, _number(data, at)[1]
+    if number >> 1 > len(data):
+        raise ValueError("a block has more items than the record has bytes")
+    return number >> 1, at
+
+
+def _number(data: bytes, at: int) -> tuple[int, int]:
+    return _varint(data, at + 1, data[at]) if data[at] > 127 else (data[at], at + 1)

@@ -1,0 +1,63 @@
+"""Format 1 of everything that is stored, written out here. These literals never change: add new ones."""
+
+import json
+import sqlite3
+
+from hubwire.testing import wire
+from tests.support.project import counts, offsets, tags
+
+LETTER = {
+    "version": 1,
+    "pipeline": "alerts",
+    "id": "c054b8012457dba2819cafbdbeb5833f",
+    "stage": "action",
+    "error": {"type": "TransientError", "message": "down"},
+    "attempts": 4,
+    "failed_at": "2026-01-01T00:00:00.000Z",
+    "record": tags("a", first=40)[0],
+}
+TABLES = """
+CREATE TABLE state (pk TEXT, sk TEXT, value TEXT, revision INTEGER, expires_at REAL, PRIMARY KEY (pk, sk));
+CREATE TABLE blobs (key TEXT PRIMARY KEY, content BLOB);
+CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, pipeline TEXT, queue TEXT, body TEXT,
+    archived INTEGER, sent_at REAL, due_at REAL, receive_count INTEGER);
+PRAGMA user_version = 1;
+"""
+STATE = {
+    ("alerts#progress", "PlatformEvent_v1#0"): {"ended": [[0, 1]], "newest": wire.TIMESTAMP + 9, "tries": 0},
+    ("alerts#control", "control"): {
+        "pipeline": "alerts",
+        "stopped": None,
+        "paused_at": "2026-01-01",
+        "skips": [],
+    },
+}
+
+
+def test_a_local_store_of_format_1_opens_whole(project, cli, local, destination, clock):
+    (project.root / ".hubwire").mkdir()
+    with sqlite3.connect(".hubwire/hubwire.db") as db:
+        db.executescript(TABLES)
+        for key, value in STATE.items():
+            db.execute(
+                "INSERT INTO state VALUES (?, ?, ?, 3, NULL)", [*key, json.dumps(value | {"version": 1})]
+            )
+        db.execute(
+            "INSERT INTO messages VALUES (1, 'alerts', 'retry', ?, 0, ?, 0, 2)",
+            [json.dumps(LETTER), clock.now()],
+        )
+        key = f"dead-letters/alerts/2026-01-01T000000.000Z-{LETTER['id']}.json"
+        db.execute("INSERT INTO blobs VALUES (?, ?)", [key, json.dumps(LETTER).encode()])
+    project.pipeline()
+    assert cli("dlq", "export").lines == [LETTER]
+    assert cli("status", "--json").json[0]["state"] == "paused"
+    cli("resume", "alerts")
+    cli("run", "alerts", "--parked")
+    assert local()(tags("a", "a", "a")) == counts(delivered=1)
+    assert offsets(destination.requests) == [40, 2]
+
+
+def test_a_records_id_stays_what_destinations_have_already_seen(project, local, destination):
+    project.pipeline()
+    local()(tags("a"))
+    assert destination.requests[0].headers["webhook-id"] == "08c50f5171f080501bb390efd8877bf3"
