@@ -24,9 +24,11 @@ def run_hubwire(payload, repeats):
 
 def run_daemon(payload, repeats):
     import base64
+    import logging
 
     from tests.support.daemon import Daemon
 
+    logging.disable(logging.INFO)
     (records,) = json.loads(payload)["records"].values()
     daemon = Daemon(os.environ["REGISTRY_URL"], lambda event: print(event.as_json(), flush=True))
     daemon.consume((record, base64.b64decode(record["value"])) for record in records)

@@ -66,7 +66,7 @@ def memory(folder, registry):
         while len(payload := sides.payloads(records, len(records))[0]) > PAYLOAD_LIMIT:
             del records[-20:]
         _, found = _run(
-            "hubwire", payload, environment, folder, WARM_BATCHES if name == "change logs" else 20
+            "hubwire", payload, environment, folder, WARM_BATCHES
         )
         resident = found["resident"]
         tenth = len(resident) // 10

@@ -160,6 +160,9 @@ class Delivery:
                 self._fail([item for item in items if item.outcome is None], failure)
         except _NoTimeError:
             self._halted = True
+        finally:
+            # The action forgets what it failed to flush, so a later flush says nothing about these.
+            self._held = {}
 
     def _flush_once(self, items: list[Item], *, again: bool) -> None:
         """Only the action knows what a failed flush left unsent, so a retry hands everything over again."""

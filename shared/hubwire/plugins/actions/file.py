@@ -25,14 +25,14 @@ class FileAction:
 
     def __init__(self, config: Config, services: Services) -> None:
         self._path = Path(config.path).expanduser() if config.path else None
-        self._lines: list[bytes] = []
+        self._lines = bytearray()
 
     def act(self, event: Event) -> None:
-        self._lines.append(event.to_bytes())
+        self._lines += event.to_bytes()
+        self._lines += b"\n"
 
     def flush(self) -> None:
-        content = b"\n".join([*self._lines, b""])
-        self._lines = []
+        content, self._lines = self._lines, bytearray()
         try:
             if self._path:
                 _append(self._path, content)
@@ -44,7 +44,7 @@ class FileAction:
             ) from None
 
 
-def _print(content: bytes) -> None:
+def _print(content: bytearray) -> None:
     # JSON is UTF-8 whatever the terminal's encoding, but a stream put in stdout's place may take only text.
     if hasattr(sys.stdout, "buffer"):
         sys.stdout.flush()
@@ -54,7 +54,7 @@ def _print(content: bytes) -> None:
     sys.stdout.flush()
 
 
-def _append(path: Path, content: bytes) -> None:
+def _append(path: Path, content: bytearray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         status = os.fstat(file.fileno())
