@@ -19,7 +19,7 @@ demo: .venv/base.stamp
 test: .venv/dev.stamp
 	$(OFFLINE) $(BIN)/pytest --numprocesses 4 $(ARGS)
 
-test-slow: .venv/base.stamp .venv/dev.stamp .tools/sam.stamp .tools/emulator.stamp
+test-slow: .venv/base.stamp .venv/dev.stamp .venv/sql.stamp .tools/sam.stamp .tools/emulator.stamp
 	$(OFFLINE) $(BIN)/pytest -m slow $(ARGS)
 
 simulate: .venv/dev.stamp
@@ -41,7 +41,7 @@ lint: .venv/dev.stamp
 PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 lock: $(UV)
 	for name in $(addprefix requirements/,dev sam emulator); do $(PIN) $$name.in -o $$name.txt || exit; done
-	for name in requirements/base layers/runtime/requirements; do \
+	for name in requirements/base requirements/sql layers/runtime/requirements; do \
 		$(PIN) --constraint requirements/dev.txt $$name.in -o $$name.txt || exit; \
 	done
 
@@ -50,7 +50,7 @@ $(UV):
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
 
-.venv/base.stamp .venv/dev.stamp: .venv/%.stamp: requirements/%.txt pyproject.toml | $(UV)
+.venv/base.stamp .venv/dev.stamp .venv/sql.stamp: .venv/%.stamp: requirements/%.txt pyproject.toml | $(UV)
 	$(INSTALL) --python .venv --requirement $< --editable .
 	@touch $@
 

@@ -637,7 +637,7 @@ Resources:
             Service: lambda.amazonaws.com
           Action: sts:AssumeRole
       Policies:
-      - PolicyName: pipeline
+      - PolicyName: hubwire
         PolicyDocument:
           Version: '2012-10-17'
           Statement:
@@ -777,19 +777,19 @@ Resources:
       Environment:
         Variables:
           HUBWIRE_CONFIG_DIR: /opt
-          HUBWIRE_PIPELINE: hello
-          HUBWIRE_RETRY_QUEUE_URL: {Ref: HelloRetryQueue}
-          HUBWIRE_DEAD_LETTER_QUEUE_URL: {Ref: HelloDeadLetterQueue}
           HUBWIRE_STATE_TABLE: {Ref: StateTable}
           HUBWIRE_BUCKET: {Ref: Bucket}
           HUBWIRE_STACK: {Ref: 'AWS::StackName'}
+          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
+          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
+          HUBWIRE_PIPELINE: hello
+          HUBWIRE_RETRY_QUEUE_URL: {Ref: HelloRetryQueue}
+          HUBWIRE_DEAD_LETTER_QUEUE_URL: {Ref: HelloDeadLetterQueue}
           HUBWIRE_KAFKA_FETCH_GROUP: {'Fn::Sub': '${AWS::StackName}.hello.fetch'}
           HUBWIRE_KAFKA_CLUSTER: {'Fn::If': [HasMskClusterArn, {Ref: MskClusterArn}, {Ref: KafkaBootstrapServers}]}
           HUBWIRE_KAFKA_AUTH: {Ref: KafkaAuth}
           HUBWIRE_KAFKA_SECRET: {'Fn::If': [HasKafkaSecretArn, {Ref: KafkaSecretArn}, {Ref: 'AWS::NoValue'}]}
           HUBWIRE_KAFKA_ROOT_CA_SECRET: {'Fn::If': [HasKafkaRootCaSecretArn, {Ref: KafkaRootCaSecretArn}, {Ref: 'AWS::NoValue'}]}
-          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
-          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
   HelloStopPolicy:
     Type: AWS::IAM::Policy
     Properties:
@@ -894,7 +894,7 @@ Resources:
     DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
-      Description: Variables of a Hubwire pipeline, as a JSON object.
+      Description: Variables for a Hubwire file, as a JSON object.
       SecretString: '{}'
   PiiAlertsLogs:
     Type: AWS::Logs::LogGroup
@@ -911,7 +911,7 @@ Resources:
             Service: lambda.amazonaws.com
           Action: sts:AssumeRole
       Policies:
-      - PolicyName: pipeline
+      - PolicyName: hubwire
         PolicyDocument:
           Version: '2012-10-17'
           Statement:
@@ -1054,20 +1054,20 @@ Resources:
       Environment:
         Variables:
           HUBWIRE_CONFIG_DIR: /opt
-          HUBWIRE_PIPELINE: pii_alerts
-          HUBWIRE_RETRY_QUEUE_URL: {Ref: PiiAlertsRetryQueue}
-          HUBWIRE_DEAD_LETTER_QUEUE_URL: {Ref: PiiAlertsDeadLetterQueue}
           HUBWIRE_STATE_TABLE: {Ref: StateTable}
           HUBWIRE_BUCKET: {Ref: Bucket}
           HUBWIRE_STACK: {Ref: 'AWS::StackName'}
+          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
+          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
+          HUBWIRE_PIPELINE: pii_alerts
+          HUBWIRE_RETRY_QUEUE_URL: {Ref: PiiAlertsRetryQueue}
+          HUBWIRE_DEAD_LETTER_QUEUE_URL: {Ref: PiiAlertsDeadLetterQueue}
           HUBWIRE_SECRET: {Ref: PiiAlertsSecret}
           HUBWIRE_KAFKA_FETCH_GROUP: {'Fn::Sub': '${AWS::StackName}.pii_alerts.fetch'}
           HUBWIRE_KAFKA_CLUSTER: {'Fn::If': [HasMskClusterArn, {Ref: MskClusterArn}, {Ref: KafkaBootstrapServers}]}
           HUBWIRE_KAFKA_AUTH: {Ref: KafkaAuth}
           HUBWIRE_KAFKA_SECRET: {'Fn::If': [HasKafkaSecretArn, {Ref: KafkaSecretArn}, {Ref: 'AWS::NoValue'}]}
           HUBWIRE_KAFKA_ROOT_CA_SECRET: {'Fn::If': [HasKafkaRootCaSecretArn, {Ref: KafkaRootCaSecretArn}, {Ref: 'AWS::NoValue'}]}
-          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
-          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
   PiiAlertsStopPolicy:
     Type: AWS::IAM::Policy
     Properties:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 import types
 
 
@@ -35,7 +36,39 @@ def run_daemon(payload, repeats):
     return []
 
 
+def run_sync(recipe, repeats):
+    from hubwire.cli.main import main
+
+    began = time.perf_counter()
+    try:
+        main(["sync", "run", recipe.decode()])
+    except SystemExit as ended:
+        if ended.code:
+            raise
+    return time.perf_counter() - began
+
+
+def run_official_sync(recipe, repeats):
+    import logging
+    from unittest import mock
+
+    import rawtree_datahub.source  # noqa: F401 - imports are left out of the time on both sides
+    from datahub.configuration.config_loader import load_config_file
+    from datahub.ingestion.run.pipeline import Pipeline
+
+    logging.disable(logging.WARNING)
+    config = load_config_file(recipe.decode())
+    del config["limits"]
+    began = time.perf_counter()
+    # This would ask public servers for the SDK's latest version.
+    with mock.patch.object(Pipeline, "_warn_old_cli_version"):
+        pipeline = Pipeline.create(config, no_progress=True)
+        pipeline.run()
+    pipeline.raise_from_status()
+    return time.perf_counter() - began
+
+
 if __name__ == "__main__":
     side, repeats = sys.argv[1:]
-    resident = {"hubwire": run_hubwire, "daemon": run_daemon}[side](sys.stdin.buffer.read(), int(repeats))
-    print(json.dumps({"peak": memory("VmHWM"), "resident": resident}))
+    result = globals()[f"run_{side}"](sys.stdin.buffer.read(), int(repeats))
+    print(json.dumps({"peak": memory("VmHWM"), "result": result}))

@@ -65,10 +65,8 @@ def memory(folder, registry):
     ):
         while len(payload := sides.payloads(records, len(records))[0]) > PAYLOAD_LIMIT:
             del records[-20:]
-        _, found = _run(
-            "hubwire", payload, environment, folder, WARM_BATCHES
-        )
-        resident = found["resident"]
+        _, found = _run("hubwire", payload, environment, folder, WARM_BATCHES)
+        resident = found["result"]
         tenth = len(resident) // 10
         early, late = (statistics.median(part) for part in (resident[tenth : 2 * tenth], resident[-tenth:]))
         yield (

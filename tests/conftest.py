@@ -3,17 +3,21 @@ from tests.support.offline import guard  # isort: skip
 import sys
 
 import pytest
+import yaml
 from hypothesis import HealthCheck, settings
 
 from hubwire.cli.main import main
 from hubwire.clients import kafka as kafka_client
 from hubwire.handlers.pipeline import PipelineHandler
 from hubwire.testing import wire
+from hubwire.testing.datahub import DataHub
 from hubwire.testing.kafka import EmbeddedKafka
+from hubwire.testing.rawtree import RawTree
 from hubwire.testing.servers import Registry, Server
 from tests.support.clock import FakeClock
 from tests.support.deployed import Deployed
 from tests.support.project import Context, Project, Result, block, offset_of
+from tests.support.scheduled import Scheduled
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -47,6 +51,39 @@ def registry():
 def destination():
     with Server() as server:
         yield server
+
+
+@pytest.fixture
+def datahub():
+    with DataHub("datahub-t0ken") as server:
+        yield server
+
+
+@pytest.fixture
+def rawtree():
+    with RawTree("rt_k3y") as server:
+        server.add("demo", "orders", {"id": "UInt64", "note": "Nullable(String)"})
+        server.add("demo", "events", {"payload": "Dynamic"}, rows=0, size=None)
+        yield server
+
+
+@pytest.fixture
+def recipe(project, rawtree, datahub):
+    """Writes the sync `raw`. Keywords are the source's settings, and `top` the recipe's own."""
+
+    def write(top=None, **settings):
+        config = {"base_url": rawtree.url, "api_key": rawtree.key, "platform_instance": "acme", **settings}
+        sink = {"type": "datahub-rest", "config": {"server": datahub.url, "token": datahub.token}}
+        data = {"source": {"type": "rawtree", "config": config}, "sink": sink, **(top or {})}
+        return project.write("syncs/raw.yaml", yaml.safe_dump(data, sort_keys=False))
+
+    return write
+
+
+@pytest.fixture
+def scheduled(deployed, cli, recipe, monkeypatch):
+    recipe()
+    return Scheduled(deployed, cli, monkeypatch)
 
 
 @pytest.fixture

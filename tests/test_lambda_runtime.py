@@ -17,6 +17,7 @@ from moto.server import ThreadedMotoServer
 from hubwire.testing import wire
 from tests.support.deployed import create_stores
 from tests.support.project import CORPUS, ECE, MCL, ROOT, counts, needs_corpus, offsets, tags
+from tests.support.scheduled import TICK, published
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the layer is built for x86_64")
@@ -74,7 +75,7 @@ def free_port():
 
 
 @contextmanager
-def emulator(built, **environment):
+def emulator(built, code=None, **environment):
     """Yields a function from an event to the reply's text."""
     (program,) = (ROOT / ".tools/sam").glob("lib/*/site-packages/samcli/local/rapid/aws-lambda-rie-x86_64")
     front, back = free_port(), free_port()
@@ -88,7 +89,7 @@ def emulator(built, **environment):
     path = os.pathsep.join([os.environ["PYTHONPATH"], str(built / "RuntimeLayer/python")])
     inherited = {**os.environ, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
     process = subprocess.Popen(
-        [program, *addresses, *runtime], cwd=built / "PiiAlertsFunction", env=inherited | environment
+        [program, *addresses, *runtime], cwd=code or built / "PiiAlertsFunction", env=inherited | environment
     )
     url = f"http://127.0.0.1:{front}/2015-03-31/functions/function/invocations"
     starting = urllib3.Retry(connect=20, read=0, backoff_factor=0.05, backoff_max=0.5)
@@ -227,3 +228,12 @@ def test_a_plugin_that_takes_the_process_down_cannot_block_a_partition(
     assert sorted(
         one["record"]["offset"] for one in letters(moto_environment, "HUBWIRE_RETRY_QUEUE_URL")
     ) == [1, 2]
+
+
+@on_x86
+def test_the_sync_function_runs_a_due_sync_on_the_built_layer(built, project, recipe, datahub, tmp_path):
+    recipe(tables={"exclude": [".*events"]})
+    settings = {"AWS_SAM_LOCAL": "true", "HUBWIRE_CONFIG_DIR": str(project.config), "TMPDIR": str(tmp_path)}
+    with emulator(built, ROOT / "functions/sync", **settings) as invoke:
+        assert json.loads(invoke(TICK)) == {"syncs": 1, "queued": 1}
+    assert published(datahub) == {"demo.orders"}

@@ -188,7 +188,9 @@ class TestThrow:
         with pytest.raises(PipelineStoppedError, match="stopped at PlatformEvent_v1-0@2"):
             deployed(tags("a", "b", "hangs", "d"))
 
-    def test_a_flush_that_fails_after_a_killed_try_is_not_taken_for_a_delivery(self, project, deployed, lambda_api, clock):
+    def test_a_flush_that_fails_after_a_killed_try_is_not_taken_for_a_delivery(
+        self, project, deployed, lambda_api, clock
+    ):
         faults = [PermanentError("no"), None]
 
         class Forgets:
@@ -204,7 +206,12 @@ class TestThrow:
         lambda_api.switches(on=False)
         with pytest.raises(PipelineStoppedError):
             deployed(tags("a"))
-        assert deployed.handler.runtime.stores.state.get(("alerts#progress", "PlatformEvent_v1#0")).value["ended"] == []
+        assert (
+            deployed.handler.runtime.stores.state.get(("alerts#progress", "PlatformEvent_v1#0")).value[
+                "ended"
+            ]
+            == []
+        )
 
     def test_disabling_a_mapping_that_is_busy_is_tried_again(self, deployed, acting, lambda_api):
         acting(options=THROW)

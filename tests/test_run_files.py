@@ -66,7 +66,7 @@ def test_the_shipped_events_run_through_the_shipped_pipeline(cli):
         "run",
         ROOT / "layers/config/pipelines/hello.yaml",
         "--events",
-        *(ROOT / "events").glob("*.json"),
+        *(ROOT / "events").glob("*-*.json"),
         "--json",
     )
     assert result.json == summary(delivered=3, filtered=1, dead_lettered=1) | {"pipeline": "hello"}

@@ -97,5 +97,11 @@ def test_the_demo_shows_deliveries_a_dead_letter_and_a_recovery():
         [sys.executable, "-m", "hubwire.testing.demo"], cwd=ROOT, capture_output=True, text=True
     )
     assert demo.returncode == 0, demo.stdout + demo.stderr
-    for shown in ("sales.customers", "DecodeError", "is parked", "crm.leads"):
+    for shown in (
+        "sales.customers",
+        "DecodeError",
+        "is parked",
+        "crm.leads",
+        "country, and still says: Paid orders.",
+    ):
         assert shown in demo.stdout

@@ -283,7 +283,33 @@ def test_what_cannot_deploy_is_refused(project, cli, pipelines, message):
     assert not (project.root / "template.yaml").exists()
 
 
-def test_cfn_lint_passes_awkward_names_and_a_cluster_of_the_pipelines_own(project, stack):
+def test_syncs_get_one_function_a_schedule_and_alarms_each(recipe, stack):
+    recipe({"limits": {"duration": "10m"}}, api_key="${RAWTREE_KEY}")
+    deployed = stack()
+    function = deployed["SyncFunction"]
+    assert (function["Timeout"], deployed["SyncSchedule"]["ScheduleExpression"]) == (660, "rate(1 minute)")
+    assert json.loads(function["Environment"]["Variables"]["HUBWIRE_SYNC_SECRETS"]) == {
+        "raw": "<RawSyncSecret>"
+    }
+    assert json.loads(deployed["SyncSchedule"]["Target"]["Input"]) == json.loads(
+        (ROOT / "events/schedule.json").read_text()
+    )
+    assert {
+        ("s3:PutObject", "<Bucket.Arn>/syncs/*"),
+        ("secretsmanager:GetSecretValue", "<RawSyncSecret>"),
+    } <= deployed.allowed("SyncRole")
+    assert {"RawSyncFailingAlarm", "RawSyncOverdueAlarm"} <= deployed.resources.keys()
+
+
+def test_another_source_deploys_once_its_package_is_listed_for_the_layer(project, recipe, cli):
+    recipe({"source": {"type": "mongodb"}})
+    assert "Add acryl-datahub[mongodb] to layers/runtime/extra-requirements.txt" in cli("stack").err
+    project.write("../runtime/extra-requirements.txt", "acryl-datahub[mongodb]")
+    assert cli("stack").status == 0
+
+
+def test_cfn_lint_passes_awkward_names_a_sync_and_a_cluster_of_the_pipelines_own(project, recipe, stack):
+    recipe(api_key="${KEY}", link="${aws:ssm:/link}")
     cluster = {
         "bootstrap_servers": "k:9092",
         "auth": "plain",

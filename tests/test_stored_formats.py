@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+from hashlib import blake2b
 
 from hubwire.testing import wire
 from tests.support.project import counts, offsets, tags
+from tests.support.scheduled import table
 
 LETTER = {
     "version": 1,
@@ -55,6 +57,31 @@ def test_a_local_store_of_format_1_opens_whole(project, cli, local, destination,
     cli("run", "alerts", "--parked")
     assert local()(tags("a", "a", "a")) == counts(delivered=1)
     assert offsets(destination.requests) == [40, 2]
+
+
+def test_a_syncs_state_and_memory_of_format_1_open_whole(scheduled, deployed, recipe, datahub):
+    run = {
+        "id": "a",
+        "started_at": 1,
+        "ended_at": 2,
+        "manual": False,
+        "result": "succeeded",
+        "message": None,
+        "counts": {},
+    }
+    state = {
+        "name": "raw",
+        "fingerprint": "0",
+        "identity": {"platform_instance": "acme", "env": "PROD"},
+        "history": [run],
+    }
+    scheduled.handler._service.stores.state.put(("sync:raw#state", "state"), state | {"version": 1}, 0, None)
+    server = blake2b(json.dumps(datahub.url).encode(), digest_size=8).hexdigest()
+    memory = {"version": 1, "server": server, "entities": {table("dropped"): {"status": {"sent": "0"}}}}
+    deployed.s3.put_object(Bucket="letters", Key="syncs/raw/published.json", Body=json.dumps(memory))
+    recipe(stateful_ingestion={"enabled": True, "fail_safe_threshold": 50})
+    assert scheduled.after(0)["history"][1] == run
+    assert datahub.get(table("dropped"), "status") == {"removed": True}
 
 
 def test_a_records_id_stays_what_destinations_have_already_seen(project, local, destination):

@@ -1,6 +1,5 @@
 """hubwire dlq: dead letters, and what the backstop holds."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,13 +15,12 @@ from hubwire.model.event import EVENT_TYPES
 from hubwire.model.letter import Letter, iso_time, to_text
 from hubwire.model.outcome import Outcome
 from hubwire.model.record import place_of
+from hubwire.model.settings import seconds_in
 from hubwire.pipeline.letters import Found, Selection
 
 app = typer.Typer(
     help="List, read, redrive and drop dead letters.", no_args_is_help=True, rich_markup_mode=None
 )
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 Ids = Annotated[
     list[str] | None, typer.Argument(metavar="[ID]...", help="Letters' ids, or their beginnings.")
@@ -52,11 +50,10 @@ def _choose(context: typer.Context) -> _Choice:
     def moment(option: str) -> float | None:
         if (age := given.get(option)) is None:
             return None
-        if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", age.strip().lower())):
-            raise ConfigError.of(
-                f"--{option.replace('_', '-')}: {age} is not an age. Write one like 30m, 12h or 7d."
-            )
-        return session.clock.now() - float(parts[1]) * _UNITS[parts[2]]
+        try:
+            return session.clock.now() - seconds_in(age)
+        except ValueError as error:
+            raise ConfigError.of(f"--{option.replace('_', '-')}: {age} is not an age. It {error}.") from None
 
     ids = tuple(given.get("ids") or ())
     if "" in (*ids, given.get("error")):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hubwire import __version__
-from hubwire.cli import dlq, operate, run, stack, validate
+from hubwire.cli import dlq, operate, run, stack, sync, validate
 from hubwire.cli.session import Session
 from hubwire.model.errors import ConfigError, HubwireError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 for command in (validate.validate, run.run, stack.stack, operate.status, operate.pause, operate.resume):
     app.command()(command)
 app.add_typer(dlq.app, name="dlq")
+app.add_typer(sync.app, name="sync")
 
 
 def _version(wanted: bool) -> None:

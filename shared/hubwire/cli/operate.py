@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import AsJson, count, print_json, print_table, printable, session_of
+from hubwire.cli.session import AsJson, conclude, count, print_json, print_table, printable, session_of
 from hubwire.cli.targets import Region, StackName, Target, find_targets
 from hubwire.model.errors import BatchFailedError, ConfigError
 
@@ -83,7 +83,7 @@ def pause(
     target.control.pause(session.clock.now())
     if target.function:
         target.function.set_enabled(False)
-    _conclude(target, "paused", as_json)
+    conclude(target.name, "paused", as_json)
 
 
 def resume(
@@ -116,11 +116,4 @@ def resume(
         if replayed:
             session.tell(f"Took {count(replayed, 'batch', 'batches')} from the backstop.")
         target.function.set_enabled(True)
-    _conclude(target, "resumed", as_json)
-
-
-def _conclude(target: Target, done: str, as_json: bool) -> None:
-    if as_json:
-        print_json({done: target.name})
-    else:
-        print(f"{target.name} is {done}.")
+    conclude(target.name, "resumed", as_json)

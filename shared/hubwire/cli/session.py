@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.config.pipeline_file import PipelineFile
-from hubwire.config.project import find_pipeline
+from hubwire.config.project import find_pipeline, find_sync
+from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.wiring import Wiring
 from hubwire.model.deadline import Clock
@@ -37,10 +38,18 @@ class Session(logging.Handler):
         sys.stderr.write(f"{printable(self.wiring.variables.redactor(message))}\n")
 
     def pipeline_file(self, name_or_path: str) -> PipelineFile:
-        path = Path(name_or_path)
-        if path.is_file() or path.suffix.lower() in (".yaml", ".yml"):
-            return PipelineFile.load(path, self.wiring.variables)
+        if _is_path(name_or_path):
+            return PipelineFile.load(Path(name_or_path), self.wiring.variables)
         return find_pipeline(self.environment.config_dir, name_or_path, self.wiring.variables)
+
+    def sync_file(self, name_or_path: str) -> SyncFile:
+        if _is_path(name_or_path):
+            return SyncFile.load(Path(name_or_path), self.wiring.variables)
+        return find_sync(self.environment.config_dir, name_or_path, self.wiring.variables)
+
+
+def _is_path(text: str) -> bool:
+    return Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))
 
 
 def session_of(context: typer.Context) -> Session:
@@ -59,10 +68,17 @@ def print_json(value: Any, indent: int | None = None) -> None:
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """One line for each row, however long, so that it can be piped."""
-    lines = [[printable(" ".join(str(cell).split())) for cell in row] for row in [headings, *rows]]
+    lines = [[printable(" ".join(str(cell).split())) for cell in row] for row in [headings, *rows] if row]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def conclude(name: str, done: str, as_json: bool) -> None:
+    if as_json:
+        print_json({done: name})
+    else:
+        print(f"{name} is {done}.")
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

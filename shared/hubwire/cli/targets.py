@@ -10,7 +10,7 @@ from hubwire.cli.session import Session
 from hubwire.clients.aws import Aws, AwsError
 from hubwire.clients.mappings import Function
 from hubwire.config.pipeline_file import PipelineFile
-from hubwire.config.project import pipeline_paths
+from hubwire.config.project import load_all, pipeline_paths
 from hubwire.model import jsonio
 from hubwire.model.errors import ConfigError
 from hubwire.model.names import suggest
@@ -68,8 +68,7 @@ def find_targets(
     )
 
 
-def _in_stack(session: Session, stack: str, region: str | None) -> list[Target]:
-    aws = Aws(region=region)
+def stack_outputs(aws: Aws, stack: str) -> dict[str, str]:
     try:
         described = aws.call("cloudformation", "describe_stacks", StackName=stack)["Stacks"][0]
     except AwsError as error:
@@ -79,6 +78,12 @@ def _in_stack(session: Session, stack: str, region: str | None) -> list[Target]:
     outputs = {output["OutputKey"]: output["OutputValue"] for output in described.get("Outputs", [])}
     if "BackstopBucket" not in outputs:
         raise ConfigError.of(f"{stack} is not a Hubwire stack, or has not finished deploying.")
+    return outputs
+
+
+def _in_stack(session: Session, stack: str, region: str | None) -> list[Target]:
+    aws = Aws(region=region)
+    outputs = stack_outputs(aws, stack)
     patient = Aws(region=region, read_timeout=_LONGEST_INVOCATION)
     found = [jsonio.loads(value) for key, value in outputs.items() if key.endswith(OUTPUT_SUFFIX)]
     return [
@@ -110,11 +115,11 @@ def _all_here(session: Session, pipeline: str | None) -> list[Target]:
             "The environment names stores in AWS. Set HUBWIRE_PIPELINE to say whose they are."
         )
     names = Database(environment.home, session.clock).pipelines()
-    for path in pipeline_paths(environment.config_dir) if environment.config_dir.is_dir() else []:
-        try:
-            names.add(PipelineFile.load(path, session.wiring.variables).name)
-        except ConfigError as error:
-            session.tell(str(error))
+    paths = pipeline_paths(environment.config_dir) if environment.config_dir.is_dir() else []
+    files, problems = load_all(PipelineFile, paths, session.wiring.variables)
+    names |= {file.name for file in files}
+    for problem in problems:
+        session.tell(str(problem))
     return [_here(session, name) for name in sorted(names)]
 
 

@@ -5,32 +5,46 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import AsJson, print_json, printable, session_of
+from hubwire.config.document import load_document
+from hubwire.config.pipeline_file import PipelineFile
+from hubwire.config.project import pipeline_paths, sync_paths
+from hubwire.config.sync_file import SyncFile
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.pipeline.plan import plan_files
+from hubwire.sync.sources import check_syncs
 
 
 def validate(
     context: typer.Context,
     paths: Annotated[
-        list[Path] | None, typer.Argument(help="Pipeline files, or folders of them. Default: layers/config.")
+        list[Path] | None, typer.Argument(help="Files, or folders of them. Default: layers/config.")
     ] = None,
     allow_unset: Annotated[
         bool, typer.Option("--allow-unset", help="Accept variables that will be set only when deployed.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check pipeline files. Nothing is constructed, fetched or sent.
+    """Check pipeline files and sync recipes. Nothing is constructed, fetched or sent.
 
     Example: hubwire validate layers/config/pipelines/pii.yaml
     """
     session = session_of(context)
     paths = paths or [session.environment.config_dir]
     variables = replace(session.wiring.variables, allow_unset=allow_unset)
-    plans, problems = plan_files(paths, variables, needs_connections=True)
-    if not plans and not problems:
+    found = {
+        one.resolve(): one for path in paths for one in [*pipeline_paths(path), *sync_paths(path)]
+    }.values()
+    recipes = list(filter(_is_recipe, found))
+    plans, problems = plan_files(
+        [one for one in found if one not in recipes], variables, needs_connections=True
+    )
+    syncs, sync_problems = check_syncs(recipes, variables)
+    problems += sync_problems
+    if not found:
         problems = [Problem(", ".join(map(str, paths)), None, "", "holds no .yaml or .yml file.")]
     faulty = {problem.file for problem in problems}
-    valid = [plan.file for plan in plans if str(plan.file.path) not in faulty]
+    files: list[PipelineFile | SyncFile] = [*(plan.file for plan in plans), *syncs]
+    valid = [file for file in files if str(file.path) not in faulty]
     if as_json:
         pipelines = [{"file": str(file.path), "name": file.name, "enabled": file.enabled} for file in valid]
         print_json({"valid": pipelines, "problems": [asdict(problem) for problem in problems]})
@@ -39,3 +53,17 @@ def validate(
             print(printable(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}."))
     if problems:
         raise ConfigError(*problems)
+
+
+def _is_recipe(path: Path) -> bool:
+    if "syncs" in (folder.name for folder in path.absolute().parents[:2]):
+        return True
+    try:
+        data = load_document(path).data
+    except ConfigError:
+        return False  # It is reported when it is loaded as a pipeline.
+    return (
+        isinstance(data, dict)
+        and "action" not in data
+        and bool(data.keys() & {"sink", "every", "datahub_api"})
+    )

@@ -21,14 +21,6 @@ _EXCERPT_CHARACTERS = 1000
 _TRANSIENT = frozenset({401, 403, 408, 425, 429})
 
 
-class RefusedError(PermanentError):
-    """An answer that asking again will not change."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 @dataclass(frozen=True)
 class Tls:
     ca: str | None = None
@@ -143,7 +135,7 @@ def basic_auth(user_and_password: str) -> str:
     return made["authorization"]
 
 
-def _failure(origin: str, response: Response) -> TransientError | RefusedError:
+def _failure(origin: str, response: Response) -> TransientError | PermanentError:
     status = response.status
     words = " ".join(response.body[: 4 * _EXCERPT_CHARACTERS].decode(errors="replace").split())
     if len(words) > _EXCERPT_CHARACTERS:
@@ -152,9 +144,11 @@ def _failure(origin: str, response: Response) -> TransientError | RefusedError:
     if 300 <= status < 400:
         words = "Redirects are not followed; use the final address."
     message = f"{origin} answered {status}" + (f": {words}" if words else ".")
+    error: TransientError | PermanentError = PermanentError(message)
     if status in _TRANSIENT or status >= 500:
-        return TransientError(message, retry_after=_seconds(response.headers.get("Retry-After")))
-    return RefusedError(message, status)
+        error = TransientError(message, retry_after=_seconds(response.headers.get("Retry-After")))
+    error.http_status = status
+    return error
 
 
 def _seconds(retry_after: str | None) -> float | None:

@@ -1,7 +1,7 @@
 """Schema registries: Confluent's, DataHub's internal one, which speaks the same API, and Glue."""
 
 from hubwire.clients.aws import Aws, AwsError
-from hubwire.clients.http import HttpClient, RefusedError, Tls, basic_auth
+from hubwire.clients.http import HttpClient, Tls, basic_auth
 from hubwire.config.models import RegistryClient
 from hubwire.model.errors import DecodeError, PermanentError, TransientError, UnavailableError
 
@@ -29,7 +29,7 @@ class ConfluentRegistry:
                 )
                 return str(reply.json()["schema"])
             except (TransientError, PermanentError) as error:
-                if isinstance(error, RefusedError) and error.status == 404:
+                if error.http_status == 404:
                     message = f"The registry has no schema {schema_id}. Is schema_registry_url right? {error}"
                     raise DecodeError(message) from None
                 failures.append(str(error))

@@ -1,12 +1,17 @@
-"""Finds pipeline files."""
+"""Finds pipeline files and sync recipes."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
+from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
+from hubwire.config.sync_file import SyncFile
 from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.model.names import suggest
+
+File = TypeVar("File", bound=ConfigFile)
 
 
 def pipeline_paths(path: Path) -> list[Path]:
@@ -14,6 +19,14 @@ def pipeline_paths(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     folder = path / "pipelines" if (path / "pipelines").is_dir() else path
+    return [found for found in _yaml_files(folder) if not found.is_relative_to(path / "syncs")]
+
+
+def sync_paths(config: Path) -> list[Path]:
+    return _yaml_files(config / "syncs")
+
+
+def _yaml_files(folder: Path) -> list[Path]:
     return sorted(
         found
         for found in folder.rglob("*")
@@ -23,9 +36,9 @@ def pipeline_paths(path: Path) -> list[Path]:
     )
 
 
-def duplicate_names(files: Iterable[PipelineFile]) -> list[Problem]:
-    """Two pipelines of one name would share consumer groups, and each get half the events."""
-    first: dict[str, PipelineFile] = {}
+def duplicate_names(files: Iterable[ConfigFile]) -> list[Problem]:
+    """Two files of one name would share their state, and two pipelines would each get half the events."""
+    first: dict[str, ConfigFile] = {}
     return [
         file.document.problem(("name",), f"{file.name} is also the name in {other.path}. Rename one.")
         for file in files
@@ -33,21 +46,35 @@ def duplicate_names(files: Iterable[PipelineFile]) -> list[Problem]:
     ]
 
 
-def find_pipeline(folder: Path, name: str, variables: Variables) -> PipelineFile:
-    """The pipeline of that name. Another's broken file matters only if this one is not found."""
-    if not folder.is_dir():
-        raise ConfigError.of(f"there is no such config folder, so {name} cannot be found.", folder)
-    files: dict[str, list[PipelineFile]] = {}
+def load_all(kind: type[File], paths: list[Path], variables: Variables) -> tuple[list[File], list[Problem]]:
+    """The files whose names can be read, and what is wrong with the others."""
+    files: list[File] = []
     problems: list[Problem] = []
-    for path in pipeline_paths(folder):
+    for path in paths:
         try:
-            file = PipelineFile.load(path, variables)
-            files.setdefault(file.name, []).append(file)
+            if (file := kind.load(path, variables)).name:
+                files.append(file)
         except ConfigError as error:
             problems += error.problems
-    if name not in files:
-        missing = Problem(str(folder), None, "", f"no pipeline is named {name}. {suggest(name, files)}")
-        raise ConfigError(missing, *problems)
-    if duplicates := duplicate_names(files[name]):
+    return files, problems
+
+
+def find_pipeline(folder: Path, name: str, variables: Variables) -> PipelineFile:
+    return _find("pipeline", folder, name, *load_all(PipelineFile, pipeline_paths(folder), variables))
+
+
+def find_sync(folder: Path, name: str, variables: Variables) -> SyncFile:
+    return _find("sync", folder, name, *load_all(SyncFile, sync_paths(folder), variables))
+
+
+def _find(noun: str, folder: Path, name: str, files: list[File], problems: list[Problem]) -> File:
+    """Another's broken file matters only if this one is not found."""
+    if not folder.is_dir():
+        raise ConfigError.of(f"there is no such config folder, so {name} cannot be found.", folder)
+    named = [file for file in files if file.name == name]
+    if not named:
+        message = f"no {noun} is named {name}. {suggest(name, [file.name for file in files])}"
+        raise ConfigError(Problem(str(folder), None, "", message), *problems)
+    if duplicates := duplicate_names(named):
         raise ConfigError(*duplicates)
-    return files[name][0]
+    return named[0]

@@ -12,6 +12,11 @@ STORE_VARIABLES = {
     "table": "HUBWIRE_STATE_TABLE",
     "bucket": "HUBWIRE_BUCKET",
 }
+SYNC_STORE_VARIABLES = {
+    "queue_url": "HUBWIRE_SYNC_QUEUE_URL",
+    "table": "HUBWIRE_STATE_TABLE",
+    "bucket": "HUBWIRE_BUCKET",
+}
 
 
 @dataclass(frozen=True)
@@ -51,15 +56,20 @@ class Environment:
     @property
     def aws_stores(self) -> dict[str, str] | None:
         """The names of the stores in AWS, or None for the local ones."""
-        names = {key: value for key, name in STORE_VARIABLES.items() if (value := self.get(name))}
+        return self._stores(STORE_VARIABLES)
+
+    @property
+    def aws_sync_stores(self) -> dict[str, str] | None:
+        return self._stores(SYNC_STORE_VARIABLES)
+
+    def _stores(self, variables: dict[str, str]) -> dict[str, str] | None:
+        names = {key: value for key, name in variables.items() if (value := self.get(name))}
         # Under `sam local` the variables hold the template's logical ids, which name nothing.
         if self.sam_local or not (names or self.function_name):
             return None
-        if missing := [name for key, name in STORE_VARIABLES.items() if key not in names]:
+        if missing := [name for key, name in variables.items() if key not in names]:
             why = (
-                "A deployed function would lose its letters"
-                if self.function_name
-                else "Set all four, or none"
+                "A deployed function would lose what it stores" if self.function_name else "Set all, or none"
             )
             raise ConfigError.of(f"{', '.join(missing)} not set. {why}.")
         return names

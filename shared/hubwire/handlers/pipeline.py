@@ -44,7 +44,7 @@ class PipelineHandler:
         except Exception as error:  # noqa: BLE001 - raised again, without its secrets
             raise self._without_secrets(error) from None
         finally:
-            self._telemetry.publish(report, clock.now())
+            self._telemetry.publish(self._name, report, clock.now())
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -62,9 +62,7 @@ class PipelineHandler:
 
     @cached_property
     def _telemetry(self) -> Telemetry:
-        get = self._environment.get
-        stack, level = get("HUBWIRE_STACK") or "local", get("POWERTOOLS_LOG_LEVEL") or "INFO"
-        return Telemetry(self._name, stack, level, self._wiring.variables.redactor)
+        return Telemetry(self._environment, self._wiring.variables.redactor, pipeline=self._name)
 
     def _disable_mappings(self, context: Any) -> None:
         name = self._environment.function_name or getattr(context, "function_name", None)

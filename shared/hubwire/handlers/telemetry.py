@@ -7,7 +7,8 @@ from typing import Any
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 from aws_lambda_powertools.metrics import EphemeralMetrics
 
-from hubwire.model.metrics import EVENT_AGE, NAMESPACE, OUTCOME_METRICS, STOPPED
+from hubwire.handlers.environment import Environment
+from hubwire.model.metrics import EVENT_AGE, FAILING, NAMESPACE, OUTCOME_METRICS, OVERDUE, STOPPED
 from hubwire.model.names import slug
 from hubwire.model.outcome import Report
 from hubwire.model.redaction import Redactor
@@ -35,24 +36,28 @@ class _Stdout(logging.Handler):
 
 
 class Telemetry:
-    def __init__(self, pipeline: str, stack: str, level: str, redactor: Redactor) -> None:
-        self._dimensions = {"Stack": stack, "Pipeline": slug(pipeline)}
-        self._formatter = _RedactingFormatter(redactor, service="hubwire", pipeline=pipeline)
+    def __init__(self, environment: Environment, redactor: Redactor, **log_keys: str) -> None:
+        self._stack = environment.get("HUBWIRE_STACK") or "local"
+        self._formatter = _RedactingFormatter(redactor, service="hubwire", **log_keys)
         handler = _Stdout()
         handler.setFormatter(self._formatter)
         logger = logging.getLogger("hubwire")
         logger.handlers = [handler]
         logger.propagate = False
-        logger.setLevel(level.upper())
+        logger.setLevel((environment.get("POWERTOOLS_LOG_LEVEL") or "INFO").upper())
 
     def begin(self, request_id: str | None) -> None:
         self._formatter.append_keys(function_request_id=request_id)
 
-    def publish(self, report: Report, now: float) -> None:
+    def publish_health(self, sync: str, failing: bool, overdue: bool) -> None:
+        metrics = self._metrics("Sync", sync)
+        metrics.add_metric(FAILING, "Count", int(failing))
+        metrics.add_metric(OVERDUE, "Count", int(overdue))
+        metrics.flush_metrics()
+
+    def publish(self, pipeline: str, report: Report, now: float) -> None:
         """One line for the batch."""
-        metrics = EphemeralMetrics(namespace=NAMESPACE)
-        for name, value in self._dimensions.items():
-            metrics.add_dimension(name, value)
+        metrics = self._metrics("Pipeline", pipeline)
         for outcome, name in OUTCOME_METRICS.items():
             metrics.add_metric(name, "Count", report.counts[outcome])
         if report.oldest_timestamp:
@@ -60,3 +65,9 @@ class Telemetry:
         if report.stopped is not None:
             metrics.add_metric(STOPPED, "Count", int(report.stopped))
         metrics.flush_metrics()
+
+    def _metrics(self, dimension: str, name: str) -> EphemeralMetrics:
+        metrics = EphemeralMetrics(namespace=NAMESPACE)
+        metrics.add_dimension("Stack", self._stack)
+        metrics.add_dimension(dimension, slug(name))
+        return metrics

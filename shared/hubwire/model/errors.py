@@ -8,6 +8,9 @@ from traceback import extract_tb
 class HubwireError(Exception):
     """A failure whose message says all that a user needs, so it is shown without a traceback."""
 
+    http_status: int | None = None
+    """Set if a server's answer was the cause."""
+
 
 class TransientError(HubwireError):
     """The same call may work later. The event is retried, then parked."""

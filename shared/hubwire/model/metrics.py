@@ -5,4 +5,6 @@ from hubwire.model.outcome import Outcome
 NAMESPACE = "Hubwire"
 EVENT_AGE = "EventAge"
 STOPPED = "Stopped"
+FAILING = "Failing"
+OVERDUE = "Overdue"
 OUTCOME_METRICS = {outcome: outcome.title().replace("_", "") for outcome in Outcome}

@@ -1,5 +1,6 @@
 """The base of every block of settings."""
 
+import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -52,6 +53,14 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
+def seconds_in(duration: Any) -> float:
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", str(duration).strip().lower())
+    if not parts:
+        raise ValueError("should be a length of time like 30m, 12h or 7d")
+    return float(parts[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[parts[2]]
+
+
+Duration = Annotated[float, BeforeValidator(seconds_in)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 OneOrMore = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

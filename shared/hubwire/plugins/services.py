@@ -36,19 +36,12 @@ class PipelineServices:
     def datahub_client(self) -> DataHub:
         """A client with the settings as they are now: a token may have been rotated."""
         from hubwire.clients.datahub import DataHubClient
-        from hubwire.clients.http import Tls
 
         if self._file.outline.datahub is None:
             raise self._file.document.error(("datahub",), "is missing, and a plugin calls DataHub.")
         settings = self._file.reader.read(("datahub",), DataHubSettings)
         if self._datahub is None or self._datahub[0] != settings:
-            tls = Tls(
-                self._file.locate(settings.ca_certificate_path),
-                self._file.locate(settings.client_certificate_path),
-                self._file.locate(settings.client_key_path),
-                verify=not settings.disable_ssl_verification,
-            )
-            self._datahub = settings, DataHubClient(settings, tls)
+            self._datahub = settings, DataHubClient(settings, self._file.locate)
         return self._datahub[1]
 
 

@@ -13,7 +13,7 @@ _CREDENTIAL_TYPES = {
     "PLAIN": "BASIC_AUTH",
     "MTLS": "CLIENT_CERTIFICATE_TLS_AUTH",
 }
-_NETWORK_ACTIONS = [
+NETWORK_ACTIONS = [
     "ec2:AssignPrivateIpAddresses",
     "ec2:CreateNetworkInterface",
     "ec2:DeleteNetworkInterface",
@@ -102,7 +102,7 @@ class KafkaAccess:
         consume = [f"kafka-cluster:{name}" for name in ("AlterGroup", "DescribeGroup")]
         return [
             # EC2 cannot limit these to resources that do not exist yet.
-            when(self.needs_network, allow(_NETWORK_ACTIONS, "*")),
+            when(self.needs_network, allow(NETWORK_ACTIONS, "*")),
             self.msk.only_if_set(allow([*describe, "kafka:ListScramSecrets"], self.msk.value)),
             self._with_iam(allow(read, [self.msk.value, *(self._within("topic", one) for one in topics)])),
             self._with_iam(allow(consume, [self._within("group", group) for group in groups])),

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from hubwire.model.metrics import EVENT_AGE, NAMESPACE, OUTCOME_METRICS, STOPPED
+from hubwire.config.sync_file import SyncFile
+from hubwire.model.metrics import EVENT_AGE, FAILING, NAMESPACE, OUTCOME_METRICS, OVERDUE, STOPPED
 from hubwire.model.names import slug
 from hubwire.pipeline.plan import Plan
 from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub
@@ -14,23 +15,33 @@ Metric = tuple[str, str, dict[str, str]]
 """A namespace, a name, and dimensions whose values may use `${...}`."""
 
 
-def monitoring_parts(plans: list[Plan]) -> Parts:
+def monitoring_parts(plans: list[Plan], syncs: list[SyncFile]) -> Parts:
     subscription = {"TopicArn": ref("AlarmTopic"), "Protocol": "email", "Endpoint": ref("AlarmEmail")}
     resources = {
         # CloudWatch cannot publish to a topic under AWS's own key, and an alarm holds no event.
         "AlarmTopic": resource("AWS::SNS::Topic", {"DisplayName": "Hubwire"}),
         "AlarmSubscription": resource("AWS::SNS::Subscription", subscription, Condition="HasAlarmEmail"),
         **_backstop_alarm(),
-        "Dashboard": resource("AWS::CloudWatch::Dashboard", {"DashboardBody": _dashboard(plans)}),
+        "Dashboard": resource("AWS::CloudWatch::Dashboard", {"DashboardBody": _dashboard(plans, syncs)}),
     }
     for plan in plans:
-        resources |= {f"{logical_name(plan)}{name}Alarm": alarm for name, alarm in _alarms(plan).items()}
+        resources |= {f"{logical_name(plan.file)}{name}Alarm": alarm for name, alarm in _alarms(plan).items()}
+    for file in filter(lambda one: one.enabled, syncs):
+        failing, overdue = _health(file)
+        name, advice = slug(file.name), "See `hubwire sync status`."
+        resources |= {
+            f"{logical_name(file)}SyncFailingAlarm": _alarm(f"{name} is failing. {advice}", failing, 1),
+            # The dispatcher publishes this every minute, so silence means that it is not running.
+            f"{logical_name(file)}SyncOverdueAlarm": _alarm(
+                f"{name} is overdue. {advice}", overdue, 1, periods=3, missing="breaching"
+            ),
+        }
     return Parts(resources, {name: {"Value": ref(name)} for name in ("AlarmTopic", "Dashboard")})
 
 
 class _Metrics:
     def __init__(self, plan: Plan) -> None:
-        self._id = logical_name(plan)
+        self._id = logical_name(plan.file)
         self._slug = slug(plan.file.name)
 
     def own(self, name: str) -> Metric:
@@ -41,6 +52,13 @@ class _Metrics:
 
     def queue(self, which: str, name: str) -> Metric:
         return "AWS/SQS", name, {"QueueName": f"${{{self._id}{which}Queue.QueueName}}"}
+
+
+def _health(file: SyncFile) -> list[Metric]:
+    return [
+        (NAMESPACE, name, {"Stack": "${AWS::StackName}", "Sync": slug(file.name)})
+        for name in (FAILING, OVERDUE)
+    ]
 
 
 def _alarms(plan: Plan) -> Json:
@@ -112,7 +130,7 @@ def _backstop_alarm() -> Json:
     }
 
 
-def _dashboard(plans: list[Plan]) -> Any:
+def _dashboard(plans: list[Plan], syncs: list[SyncFile]) -> Any:
     widgets = []
     for plan in plans:
         name, metrics = slug(plan.file.name), _Metrics(plan)
@@ -129,6 +147,7 @@ def _dashboard(plans: list[Plan]) -> Any:
                 [metrics.function(one) for one in ("Invocations", "Errors", "Throttles")],
             ),
         ]
+    widgets += [_graph(f"{slug(file.name)}: sync", "Maximum", _health(file)) for file in syncs]
     return sub('{"widgets": [\n' + ",\n".join(map(json.dumps, widgets)) + "\n]}\n")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hubwire.config.document import KeyPath
+from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import CONNECTION
 from hubwire.config.variables import Reference, names_in, references_in
 from hubwire.model.errors import Problem
@@ -17,16 +18,16 @@ from hubwire.pipeline.plan import Plan
 STACK_VARIABLES = {"SCHEMA_REGISTRY_URL": "SchemaRegistryUrl", "DATAHUB_GMS_URL": "DataHubGmsUrl"}
 _PLUGIN_RATE = 5
 """Events a second assumed of a plugin that declares no `rate`."""
-_READ_BY_FUNCTION: list[KeyPath] = [
+READ_BY_FUNCTION: list[KeyPath] = [
     *((block,) for block in ("filter", "filters", "transform", "action", "datahub", "options")),
     (*CONNECTION, "schema_registry_url"),
     (*CONNECTION, "schema_registry_config"),
 ]
 
 
-def logical_name(plan: Plan) -> str:
-    """The start of each of the pipeline's logical ids. It depends on the name alone, so queues stay put."""
-    name = plan.file.name
+def logical_name(file: ConfigFile) -> str:
+    """The start of each of a file's logical ids. It depends on the name alone, so queues stay put."""
+    name = file.name
     words = "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", slug(name)))
     return words or short_hash(name)
 
@@ -39,14 +40,18 @@ def batch_size(plan: Plan) -> int:
     return settings.batch_size or max(min(int(rate * settings.timeout / 2), 10_000), 1)
 
 
-def has_own_secret(plan: Plan) -> bool:
-    names = {name for text in _texts(plan) for name in names_in(text)}
-    return bool(names - set(plan.file.variables.committed) - set(STACK_VARIABLES))
+def has_own_secret(file: ConfigFile, texts: list[str]) -> bool:
+    names = {name for text in texts for name in names_in(text)}
+    return bool(names - set(file.variables.committed) - set(STACK_VARIABLES))
+
+
+def secret_permissions(texts: list[str]) -> list[Permission]:
+    return [_permission(reference) for text in texts for reference in references_in(text)]
 
 
 def permissions(plan: Plan) -> list[Permission]:
     """Those of the plugins, and those for the secrets that the file names."""
-    needed = [_permission(reference) for text in _texts(plan) for reference in references_in(text)]
+    needed = secret_permissions(texts_at(plan.file, READ_BY_FUNCTION))
     for use in plan.uses:
         if hasattr(use.checked, "permissions"):
             needed += use.checked.permissions()
@@ -93,7 +98,7 @@ def _permission(reference: Reference) -> Permission:
     return Permission("secretsmanager:GetSecretValue", arn)
 
 
-def _texts(plan: Plan) -> Iterator[str]:
+def texts_at(file: ConfigFile, blocks: list[KeyPath]) -> list[str]:
     def within(value: Any) -> Iterator[str]:
         if isinstance(value, str):
             yield value
@@ -101,4 +106,4 @@ def _texts(plan: Plan) -> Iterator[str]:
             for child in value.values() if isinstance(value, dict) else value:
                 yield from within(child)
 
-    return within([plan.file.document.get(at) for at in _READ_BY_FUNCTION])
+    return list(within([file.document.get(at) for at in blocks]))

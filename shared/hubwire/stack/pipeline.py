@@ -8,7 +8,7 @@ from hubwire.pipeline.plan import Plan
 from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
 from hubwire.stack.cluster import own_access, stack_access
-from hubwire.stack.shared import ARCHITECTURE, RUNTIME, queue
+from hubwire.stack.shared import function, log_group, own_secret, queue, role
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
 
 OUTPUT_SUFFIX = "HubwirePipeline"
@@ -21,18 +21,18 @@ _SHORTEST_VISIBILITY = 300
 class PipelineResources:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._id = needs.logical_name(plan)
+        self._id = needs.logical_name(plan.file)
         self._slug = slug(plan.file.name)
         self._settings = plan.file.lambda_settings
         self._kafka = own_access(self._settings.cluster) if self._settings.cluster else stack_access()
-        self._has_secret = needs.has_own_secret(plan)
+        self._has_secret = needs.has_own_secret(plan.file, needs.texts_at(plan.file, needs.READ_BY_FUNCTION))
 
     def parts(self) -> Parts:
         own = {
             "DeadLetterQueue": queue({}),
             "RetryQueue": self._retry_queue(),
-            **({"Secret": self._secret()} if self._has_secret else {}),
-            "Logs": resource("AWS::Logs::LogGroup", {"RetentionInDays": ref("LogRetentionDays")}),
+            **({"Secret": own_secret()} if self._has_secret else {}),
+            "Logs": log_group(),
             "Role": self._role(),
             "Function": self._function(),
             "StopPolicy": self._stop_policy(),
@@ -74,42 +74,17 @@ class PipelineResources:
         visibility = max(6 * self._settings.timeout, _SHORTEST_VISIBILITY)
         return queue({"VisibilityTimeout": visibility, "RedrivePolicy": redrive})
 
-    def _secret(self) -> Json:
-        # CloudFormation rewrites a secret only when these properties change, so they never do.
-        properties = {
-            "Description": "Variables of a Hubwire pipeline, as a JSON object.",
-            "SecretString": "{}",
-        }
-        return resource("AWS::SecretsManager::Secret", properties, retain=True)
-
     def _function(self) -> Json:
         variables = {
-            "HUBWIRE_CONFIG_DIR": "/opt",
             "HUBWIRE_PIPELINE": self._plan.file.name,
             "HUBWIRE_RETRY_QUEUE_URL": self._ref("RetryQueue"),
             "HUBWIRE_DEAD_LETTER_QUEUE_URL": self._ref("DeadLetterQueue"),
-            "HUBWIRE_STATE_TABLE": ref("StateTable"),
-            "HUBWIRE_BUCKET": ref("Bucket"),
-            "HUBWIRE_STACK": ref("AWS::StackName"),
             "HUBWIRE_SECRET": self._ref("Secret") if self._has_secret else NOTHING,
             "HUBWIRE_KAFKA_FETCH_GROUP": sub(self._group("fetch")),
             **self._kafka.environment(),
-            **{name: when(f"Has{source}", ref(source)) for name, source in needs.STACK_VARIABLES.items()},
         }
-        properties = {
-            "CodeUri": "functions/pipeline",
-            "Handler": "app.handler",
-            "Runtime": RUNTIME,
-            "Architectures": [ARCHITECTURE],
-            "MemorySize": self._settings.memory,
-            "Timeout": self._settings.timeout,
-            "Layers": [ref("RuntimeLayer"), ref("ConfigLayer")],
-            "Role": self._arn("Role"),
-            "LoggingConfig": {"LogGroup": self._ref("Logs")},
-            "VpcConfig": self._kafka.vpc_config(),
-            "Environment": {"Variables": variables},
-        }
-        return resource("AWS::Serverless::Function", properties, Metadata={"BuildMethod": "makefile"})
+        size = self._settings.memory, self._settings.timeout
+        return function(self._id, "pipeline", *size, self._kafka.vpc_config(), variables)
 
     def _role(self) -> Json:
         routes = self._plan.routes or self._plan.file.routes
@@ -137,16 +112,7 @@ class PipelineResources:
             *self._kafka.statements(list(routes.values()), [self._group(one) for one in (*routes, "fetch")]),
             *(allow(needed.action, sub(needed.resource)) for needed in needs.permissions(self._plan)),
         ]
-        trust = {
-            "Effect": "Allow",
-            "Principal": {"Service": "lambda.amazonaws.com"},
-            "Action": "sts:AssumeRole",
-        }
-        properties = {
-            "AssumeRolePolicyDocument": policy([trust]),
-            "Policies": [{"PolicyName": "pipeline", "PolicyDocument": policy(statements)}],
-        }
-        return resource("AWS::IAM::Role", properties)
+        return role(statements)
 
     def _stop_policy(self) -> Json:
         """Apart from the role, because it names the function, which needs the role first."""

@@ -1,6 +1,9 @@
-"""The resources that all pipelines share."""
+"""The resources that everything shares, and the kinds that pipelines and syncs both have."""
 
-from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub
+from typing import Any
+
+from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub, when
+from hubwire.stack.needs import STACK_VARIABLES
 from hubwire.stores.mailbox import LARGE_RECORDS
 
 RUNTIME = "python3.12"
@@ -44,6 +47,54 @@ def queue(properties: Json, *, retain: bool = True) -> Json:
         "MaximumMessageSize": 2**20,
     }
     return resource("AWS::SQS::Queue", common | properties, retain=retain)
+
+
+def function(prefix: str, folder: str, memory: int, timeout: int, vpc: Any, variables: Json) -> Json:
+    """Its role and log group are `<prefix>Role` and `<prefix>Logs`."""
+    common = {
+        "HUBWIRE_CONFIG_DIR": "/opt",
+        "HUBWIRE_STATE_TABLE": ref("StateTable"),
+        "HUBWIRE_BUCKET": ref("Bucket"),
+        "HUBWIRE_STACK": ref("AWS::StackName"),
+        **{name: when(f"Has{source}", ref(source)) for name, source in STACK_VARIABLES.items()},
+    }
+    properties = {
+        "CodeUri": f"functions/{folder}",
+        "Handler": "app.handler",
+        "Runtime": RUNTIME,
+        "Architectures": [ARCHITECTURE],
+        "MemorySize": memory,
+        "Timeout": timeout,
+        "Layers": [ref("RuntimeLayer"), ref("ConfigLayer")],
+        "Role": attribute(f"{prefix}Role"),
+        "LoggingConfig": {"LogGroup": ref(f"{prefix}Logs")},
+        "VpcConfig": vpc,
+        "Environment": {"Variables": common | variables},
+    }
+    return resource("AWS::Serverless::Function", properties, Metadata={"BuildMethod": "makefile"})
+
+
+def role(statements: list[Any], service: str = "lambda") -> Json:
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"Service": f"{service}.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+    }
+    properties = {
+        "AssumeRolePolicyDocument": policy([trust]),
+        "Policies": [{"PolicyName": "hubwire", "PolicyDocument": policy(statements)}],
+    }
+    return resource("AWS::IAM::Role", properties)
+
+
+def log_group() -> Json:
+    return resource("AWS::Logs::LogGroup", {"RetentionInDays": ref("LogRetentionDays")})
+
+
+def own_secret() -> Json:
+    # CloudFormation rewrites a secret only when these properties change, so they never do.
+    properties = {"Description": "Variables for a Hubwire file, as a JSON object.", "SecretString": "{}"}
+    return resource("AWS::SecretsManager::Secret", properties, retain=True)
 
 
 def _layer(folder: str, description: str, **attributes: Json) -> Json:

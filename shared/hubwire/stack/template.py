@@ -7,15 +7,18 @@ from typing import Any
 
 import yaml
 
+from hubwire.config.project import sync_paths
+from hubwire.config.sync_file import SyncFile
 from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.pipeline.plan import Plan, plan_files
-from hubwire.stack import needs, overrides
+from hubwire.stack import needs, overrides, sync
 from hubwire.stack.cfn import Json
 from hubwire.stack.monitoring import monitoring_parts
 from hubwire.stack.parameters import conditions, parameters, rules
 from hubwire.stack.pipeline import PipelineResources
 from hubwire.stack.shared import shared_parts
+from hubwire.sync.sources import check_syncs
 
 MAX_RESOURCES = 500
 MAX_BYTES = 1_000_000
@@ -29,12 +32,18 @@ def render_template(project: Path) -> str:
     config = project / "layers" / "config"
     if not config.is_dir():
         raise ConfigError.of("there is no such folder. Run this at the project's root.", config)
-    plans, problems = plan_files([config], Variables({}, allow_unset=True))
+    variables = Variables({}, allow_unset=True)
+    plans, problems = plan_files([config], variables)
     problems += [problem for plan in plans for problem in needs.obstacles(plan)]
+    # Another DataHub source need not be installed here, only in the layer.
+    syncs, sync_problems = check_syncs(sync_paths(config), variables, load_sources=False)
+    problems += [*sync_problems, *sync.obstacles(syncs, project)]
     if problems:
         raise ConfigError(*problems)
     plans.sort(key=lambda plan: plan.file.name)
-    template = overrides.apply_overrides(_generate(plans), project / overrides.FILE_NAME)
+    template = overrides.apply_overrides(
+        _generate(plans, sorted(syncs, key=lambda file: file.name)), project / overrides.FILE_NAME
+    )
     template = _without_unused(template)
     text = _HEADER + yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=120, default_flow_style=False)
     if len(template["Resources"]) > MAX_RESOURCES or len(text) > MAX_BYTES:
@@ -46,9 +55,9 @@ def render_template(project: Path) -> str:
     return text
 
 
-def _generate(plans: list[Plan]) -> Json:
-    parts = [shared_parts(), monitoring_parts(plans)]
-    owners: dict[str, str] = dict.fromkeys(parts[0].resources, "the stack itself")
+def _generate(plans: list[Plan], syncs: list[SyncFile]) -> Json:
+    parts = [shared_parts(), monitoring_parts(plans, syncs), *([sync.sync_parts(syncs)] if syncs else [])]
+    owners = {name: "the stack itself" for part in parts for name in part.resources}
     problems: list[Problem] = []
     for plan in plans:
         parts.append(PipelineResources(plan).parts())

@@ -54,7 +54,8 @@ class Database:
         if self.path and not self.path.exists():
             return set()
         marks = "SELECT json_extract(value, '$.pipeline') FROM state WHERE pk LIKE '%#control'"
-        return {name for (name,) in self.run(f"SELECT pipeline FROM messages UNION {marks}")}
+        letters = "SELECT pipeline FROM messages WHERE queue != 'sync'"
+        return {name for (name,) in self.run(f"{letters} UNION {marks}")}
 
     def run(self, sql: str, *parameters: Any) -> list[Any]:
         with self._lock:

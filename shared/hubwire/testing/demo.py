@@ -1,4 +1,4 @@
-"""`make demo`: the example PII pipeline on an embedded Kafka, through an outage and out of it."""
+"""`make demo`: the example PII pipeline on an embedded Kafka, through an outage; then a sync."""
 
 import os
 import subprocess
@@ -6,10 +6,13 @@ import sys
 import tempfile
 
 from hubwire.testing import wire
+from hubwire.testing.datahub import DataHub
 from hubwire.testing.kafka import EmbeddedKafka
+from hubwire.testing.rawtree import RawTree
 from hubwire.testing.servers import Registry, Reply, Server
 
 PIPELINE = "pii_alerts"
+RECIPE = "examples/syncs/rawtree.yaml"
 
 
 class Demo:
@@ -53,6 +56,32 @@ class Demo:
         self._show_deliveries(expect=2)
         _say("Each PII event was delivered once, and the broken record is kept.")
 
+    def sync(self, rawtree: RawTree, datahub: DataHub) -> None:
+        _say("4. A sync publishes a RawTree cluster's tables to DataHub.")
+        rawtree.add("analytics", "events", {"timestamp": "DateTime64(3)", "payload": "Dynamic"}, rows=120_000)
+        rawtree.add("analytics", "orders", {"id": "UInt64", "amount": "Decimal(18, 2)"})
+        rawtree.add("analytics", "tmp_load", {"line": "String"})
+        self._environment |= {
+            "RAWTREE_URL": rawtree.url,
+            "RAWTREE_KEY": rawtree.key,
+            "DATAHUB_GMS_URL": datahub.url,
+        }
+        self._hubwire("sync", "preview", RECIPE)
+        self._hubwire("sync", "run", RECIPE)
+
+        _say("5. Someone describes a table in DataHub, and it gains a column in RawTree.")
+        orders = wire.dataset_urn("acme.analytics.orders", "rawtree")
+        datahub.edit(
+            orders,
+            "datasetProperties",
+            datahub.get(orders, "datasetProperties") | {"description": "Paid orders."},
+        )
+        rawtree.add("analytics", "orders", {"id": "UInt64", "amount": "Decimal(18, 2)", "country": "String"})
+        self._hubwire("sync", "run", RECIPE)
+        columns = ", ".join(field["fieldPath"] for field in datahub.get(orders, "schemaMetadata")["fields"])
+        description = datahub.get(orders, "datasetProperties")["description"]
+        print(f"\nDataHub has the columns {columns}, and still says: {description}")
+
     def _produce(self, *values: bytes) -> None:
         self._kafka.produce(wire.PLATFORM_TOPIC, list(values))
 
@@ -87,4 +116,7 @@ if __name__ == "__main__":
         Server() as receiver,
         tempfile.TemporaryDirectory() as home,
     ):
-        Demo(kafka, registry, receiver, home).play()
+        demo = Demo(kafka, registry, receiver, home)
+        demo.play()
+        with RawTree("rt_demo") as rawtree, DataHub() as datahub:
+            demo.sync(rawtree, datahub)

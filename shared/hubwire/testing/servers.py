@@ -32,6 +32,10 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
+def json_reply(value: Any, status: int = 200) -> Reply:
+    return Reply(status, json.dumps(value).encode(), {"Content-Type": "application/json"})
+
+
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -75,7 +79,7 @@ class Registry(Server):
     def answer(self, request: Request) -> Reply:
         wanted = request.path.partition("?")[0].rpartition("/schemas/ids/")[2]
         if wanted.isdigit() and int(wanted) in self.schemas:
-            return Reply(200, json.dumps({"schema": json.dumps(self.schemas[int(wanted)])}).encode())
+            return json_reply({"schema": json.dumps(self.schemas[int(wanted)])})
         return Reply(404, b'{"error_code": 40403, "message": "Schema not found"}')
 
 

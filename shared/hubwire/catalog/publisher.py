@@ -1,0 +1,119 @@
+"""Writes proposals to DataHub: read, change, and write only a difference, on condition of its version."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from hubwire.catalog.memory import Memory, Note, digest
+from hubwire.catalog.merging import decide
+from hubwire.clients.datahub import DataHubClient
+from hubwire.model import jsonio
+from hubwire.model.catalog import ABSENT, Kind, Proposal, Stored, Write
+from hubwire.model.errors import PermanentError
+from hubwire.model.source import Attempt
+
+MAX_PROPOSALS = 200
+MAX_BYTES = 4 * 2**20
+"""DataHub takes 200 proposals and 15 MiB at once, and JSON grows when it is put into a string."""
+_CONFLICT_TRIES = 4
+
+
+@dataclass(frozen=True)
+class Publisher:
+    datahub: DataHubClient
+    memory: Memory
+    attempt: Attempt
+    full: bool
+    """Compare everything with DataHub, and not just what has changed at the source."""
+    before_write: Callable[[], None]
+    """Raises if the run must stop."""
+    preview: Callable[[Write, Stored | None], None] | None = None
+    """In a dry run, takes the place of writing."""
+
+    def batches(self, groups: Iterable[list[Proposal]]) -> Iterator[list[Proposal]]:
+        """What is worth a look at DataHub, in batches. A batch holds an aspect of an entity only once."""
+        batch: dict[tuple[str, str], Proposal] = {}
+        size = 0
+        for group in groups:
+            fresh = {
+                (one.urn, one.aspect): one
+                for one in group
+                if (one.urn, one.aspect) in batch or self._is_due(one)
+            }
+            more = sum(len(jsonio.dumps(one.value)) for one in fresh.values())
+            if batch and (
+                len(batch) + len(fresh) > MAX_PROPOSALS
+                or size + more > MAX_BYTES
+                or fresh.keys() & batch.keys()
+            ):
+                yield list(batch.values())
+                batch, size = {}, 0
+            batch |= fresh
+            size += more
+        if batch:
+            yield list(batch.values())
+
+    def publish(self, batch: list[Proposal]) -> None:
+        try:
+            self._publish(batch)
+        except PermanentError as error:
+            if error.http_status not in (400, 409, 412, 413, 422):
+                raise
+            # One conflict or one invalid aspect fails a whole batch, and the reply does not say which.
+            for urn in dict.fromkeys(one.urn for one in batch):
+                self._publish_entity(urn, [one for one in batch if one.urn == urn])
+
+    def _publish_entity(self, urn: str, proposals: list[Proposal]) -> None:
+        for number in range(1, _CONFLICT_TRIES + 1):
+            try:
+                self._publish(proposals)
+            except PermanentError as error:
+                if number < _CONFLICT_TRIES and "Expected version" in str(error):
+                    continue
+                self.attempt.problem(f"DataHub refused {urn}: {error}")
+            return
+
+    def _is_due(self, proposal: Proposal) -> bool:
+        if self.full or proposal.kind is Kind.TIME_SERIES:
+            return True
+        return self.memory.recall(proposal.urn, _remembered_as(proposal)).get("sent") != digest(
+            proposal.value
+        )
+
+    def _publish(self, batch: list[Proposal]) -> None:
+        wanted: dict[str, list[str]] = {}
+        for proposal in batch:
+            if proposal.kind is Kind.STATE:
+                wanted.setdefault(proposal.urn, []).append(proposal.aspect)
+        stored = self.attempt.call("DataHub", lambda: self.datahub.read(wanted))
+        decisions = [self._decide(one, stored.get((one.urn, one.aspect))) for one in batch]
+        writes = [write for write, _ in decisions if write]
+        if self.preview:
+            for one in writes:
+                self.preview(one, stored.get((one.urn, one.aspect)))
+        elif writes:
+            self.attempt.call("DataHub", lambda: self._write(writes))
+        for proposal, (write, note) in zip(batch, decisions, strict=True):
+            if proposal.kind is not Kind.TIME_SERIES:
+                self.memory.note(proposal.urn, _remembered_as(proposal), note)
+            if write:
+                self.attempt.count("statistics" if proposal.kind is Kind.TIME_SERIES else "changes")
+
+    def _write(self, writes: list[Write]) -> None:
+        self.before_write()
+        self.datahub.write(writes, self.attempt.id, self.attempt.now())
+
+    def _decide(self, proposal: Proposal, stored: Stored | None) -> tuple[Write | None, Note]:
+        urn, aspect = proposal.urn, proposal.aspect
+        if proposal.kind is not Kind.STATE:
+            change_type = "UPSERT" if proposal.kind is Kind.TIME_SERIES else proposal.kind.name
+            return Write(urn, aspect, proposal.value, change_type), {"sent": digest(proposal.value)}
+        current = stored.value if stored else None
+        value, note = decide(proposal, current, self.memory.recall(urn, aspect))
+        return (
+            None if value == current else Write(urn, aspect, value, over=stored.version if stored else ABSENT)
+        ), note
+
+
+def _remembered_as(proposal: Proposal) -> str:
+    """A source may patch one aspect several times in a run."""
+    return f"{proposal.aspect}#{digest(proposal.value)}" if proposal.kind is Kind.PATCH else proposal.aspect

@@ -1,0 +1,196 @@
+"""hubwire sync: run, preview and test a recipe here."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from hubwire.cli import sync_operate
+from hubwire.cli.session import AsJson, Session, count, print_json, print_table, printable, session_of
+from hubwire.config.sync_file import SyncFile
+from hubwire.handlers.sync import local_sync_stores, sync_stores
+from hubwire.model.catalog import Stored, Write
+from hubwire.model.deadline import Deadline
+from hubwire.model.errors import HubwireError, describe
+from hubwire.stores.local import FILE_NAME, Database
+from hubwire.sync.attempt import RunningAttempt
+from hubwire.sync.run import GRACE, Run
+from hubwire.sync.sources import BUILT_IN, build_source, check_sync, datahub_client
+from hubwire.sync.state import SyncStores
+
+app = typer.Typer(
+    help="Keep DataHub current with another catalog.", no_args_is_help=True, rich_markup_mode=None
+)
+
+Recipe = Annotated[str, typer.Argument(help="A recipe's file, or its name in layers/config/syncs.")]
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    sync: Recipe,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print what would change. Write nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a sync once, here, comparing everything with DataHub. It needs no AWS.
+
+    Example: hubwire sync run examples/syncs/rawtree.yaml --dry-run
+    """
+    session = session_of(context)
+    file = _checked(session, sync)
+    stores = sync_stores(session.wiring)
+    if dry_run:
+        stores = _scratch_copy(session, stores, file.name)
+
+    def show(write: Write, stored: Stored | None) -> None:
+        if as_json:
+            print_json(
+                {
+                    "urn": write.urn,
+                    "aspect": write.aspect,
+                    "before": stored and stored.value,
+                    "after": write.value,
+                }
+            )
+        else:
+            print(printable(f"{_change(write, stored)}\n"), end="")
+
+    console = Console(stderr=True)
+    columns = ("tables", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=None)
+        attempt = Run(
+            file,
+            stores,
+            session.clock,
+            math.inf,
+            on_progress=lambda counts: bar.update(
+                task, completed=counts.get("tables", 0), total=counts.get("selected")
+            ),
+            preview=show if dry_run else None,
+        )
+        if reason := attempt.claim(None):
+            raise HubwireError(f"{file.name} does not run: {reason}.")
+        ending = attempt.execute()
+    if as_json:
+        print_json(
+            {
+                "sync": file.name,
+                "dry_run": dry_run,
+                "result": ending.result,
+                "message": ending.message,
+                **ending.counts,
+            }
+        )
+    else:
+        note = " (a dry run: nothing was written)" if dry_run else ""
+        session.tell(f"{file.name} {ending.result}: {sync_operate.in_words(ending.counts)}{note}")
+    if ending.result != "succeeded":
+        raise HubwireError(ending.message)
+
+
+@app.command()
+def preview(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> None:
+    """List the tables that a run would include and exclude. It reads names only.
+
+    Example: hubwire sync preview examples/syncs/rawtree.yaml
+    """
+    session = session_of(context)
+    file = _checked(session, sync)
+    if file.source_type != BUILT_IN:
+        raise file.document.error(
+            ("source", "type"), f"only {BUILT_IN} has a preview. Try `sync run --dry-run`."
+        )
+    attempt = _attempt(session, file)
+    tables = build_source(file, attempt).preview()
+    if as_json:
+        print_json([vars(table) for table in tables])
+    else:
+        print_table(
+            ["DATABASE", "TABLE", ""],
+            [[one.database, one.table, "included" if one.included else "excluded"] for one in tables],
+        )
+        session.tell(
+            f"{sum(table.included for table in tables):,} of {count(len(tables), 'table')} included."
+        )
+    if attempt.problems:
+        raise HubwireError("\n".join(attempt.problems))
+
+
+@app.command("test-connection")
+def check_connection(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> None:
+    """Check the source, DataHub and their tokens. The right to write shows only when a run writes.
+
+    Example: hubwire sync test-connection examples/syncs/rawtree.yaml
+    """
+    session = session_of(context)
+    file = _checked(session, sync)
+    attempt = _attempt(session, file)
+
+    def source() -> str:
+        build_source(file, attempt, dry_run=True).test_connection()
+        if attempt.problems:
+            raise HubwireError(" ".join(attempt.problems))
+        return f"{file.source_type} answers."
+
+    def datahub() -> str:
+        client = datahub_client(file)
+        version = attempt.call("DataHub", client.version)
+        me = attempt.call("DataHub", lambda: client.graphql("{ me { corpUser { urn } } }"))
+        return f"DataHub {version} knows the token as {me['me']['corpUser']['urn']}."
+
+    results: dict[str, Any] = {}
+    for check in (source, datahub):
+        try:
+            results[check.__name__] = {"ok": True, "message": check()}
+        except Exception as error:  # noqa: BLE001 - a source of the SDK may raise anything, and it is the result
+            results[check.__name__] = {"ok": False, "message": file.variables.redactor(describe(error))}
+    if as_json:
+        print_json(results)
+    else:
+        print_table(
+            [], [[name, "ok" if one["ok"] else "FAILED", one["message"]] for name, one in results.items()]
+        )
+    if not all(one["ok"] for one in results.values()):
+        raise typer.Exit(1)
+
+
+for _command in (sync_operate.status, sync_operate.now, sync_operate.pause, sync_operate.resume):
+    app.command()(_command)
+
+
+def _checked(session: Session, name_or_path: str) -> SyncFile:
+    file = session.sync_file(name_or_path)
+    check_sync(file)
+    return file
+
+
+def _attempt(session: Session, file: SyncFile) -> RunningAttempt:
+    limits = file.schedule.limits
+    return RunningAttempt("hubwire-check", limits, Deadline(limits.duration + GRACE, session.clock))
+
+
+def _scratch_copy(session: Session, stores: SyncStores, name: str) -> SyncStores:
+    """A dry run reads what earlier runs published, but takes no lease and leaves no trace."""
+    scratch = local_sync_stores(Database(None, session.clock))
+    if not session.environment.aws_sync_stores and not (session.environment.home / FILE_NAME).exists():
+        return scratch
+    scratch.change(
+        name, lambda _: {key: value for key, value in stores.read(name).items() if key == "identity"}
+    )
+    return SyncStores(scratch.state, scratch.queue, stores.blobs)
+
+
+def _change(write: Write, stored: Stored | None) -> str:
+    if stored is None:
+        return f"+ {write.urn} {write.aspect}"
+    changed = sorted(
+        key for key in {*stored.value, *write.value} if stored.value.get(key) != write.value.get(key)
+    )
+    return f"~ {write.urn} {write.aspect}: {', '.join(changed)}"

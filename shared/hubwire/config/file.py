@@ -1,0 +1,77 @@
+"""What pipeline files and sync recipes have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from hubwire.config.document import Document, load_document
+from hubwire.config.reader import Reader
+from hubwire.config.variables import Variables
+
+
+@dataclass(frozen=True)
+class ConfigFile(ABC):
+    NEEDS: ClassVar[str]
+
+    document: Document
+    root: Path
+    """The config folder: it holds variables.yaml and plugins/."""
+    variables: Variables
+
+    @classmethod
+    def load(cls, path: Path, variables: Variables) -> Self:
+        root = _config_root(path)
+        document = load_document(path)
+        if document.data is None:
+            raise document.error((), f"is empty. {cls.NEEDS}")
+        return cls(document, root, replace(variables, committed=_committed_variables(root)))
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.document, self.variables)
+
+    @property
+    def shape(self) -> Reader:
+        """Reads what shapes the stack."""
+        return Reader(self.document, self.variables.public())
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where a file that this one names is looked for."""
+        return [self.path.absolute().parent, self.root / "plugins", self.root]
+
+    def locate(self, name: str | None) -> str | None:
+        """A file's path if one of the folders has it; otherwise the name as it is."""
+        if not name or "\n" in name:
+            return name
+        return next((str(folder / name) for folder in self.folders if (folder / name).is_file()), name)
+
+
+def _config_root(path: Path) -> Path:
+    """The folder above the nearest `pipelines` or `syncs`, or else the file's own."""
+    folders = path.absolute().parents
+    return next((one.parent for one in folders[:3] if one.name in ("pipelines", "syncs")), folders[0])
+
+
+def _committed_variables(root: Path) -> Mapping[str, str]:
+    path = next((path for path in (root / "variables.yaml", root / "variables.yml") if path.exists()), None)
+    if path is None:
+        return {}
+    document = load_document(path, as_text=True)
+    values = {} if document.data is None else document.data
+    if not isinstance(values, dict):
+        raise document.error((), "should be a block of `NAME: value` lines.")
+    for name, value in values.items():
+        if not isinstance(value, str):
+            raise document.error((name,), "should be one value. Put quotes around it.")
+    return values

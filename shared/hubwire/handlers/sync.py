@@ -1,0 +1,81 @@
+"""The sync function: the schedule's tick, and the sync queue's messages."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from hubwire.clients.aws import Aws
+from hubwire.handlers.environment import Environment
+from hubwire.handlers.telemetry import Telemetry
+from hubwire.handlers.wiring import Wiring
+from hubwire.model import jsonio
+from hubwire.model.deadline import Clock
+from hubwire.model.errors import HubwireError
+from hubwire.stores.aws import DynamoState, S3Blobs, SqsQueue
+from hubwire.stores.local import Database, LocalBlobs, LocalQueue, LocalState
+from hubwire.sync.service import SyncService
+from hubwire.sync.state import SyncStores
+
+_LONGEST_INVOCATION = 900
+
+
+def sync_stores(wiring: Wiring) -> SyncStores:
+    if names := wiring.environment.aws_sync_stores:
+        return aws_sync_stores(wiring.aws, wiring.clock, **names)
+    return local_sync_stores(Database(wiring.environment.home, wiring.clock))
+
+
+def aws_sync_stores(aws: Aws, clock: Clock, *, queue_url: str, table: str, bucket: str) -> SyncStores:
+    return SyncStores(DynamoState(aws, table, clock), SqsQueue(aws, queue_url), S3Blobs(aws, bucket))
+
+
+def local_sync_stores(database: Database) -> SyncStores:
+    return SyncStores(LocalState(database), LocalQueue(database, "", "sync"), LocalBlobs(database))
+
+
+class SyncHandler:
+    def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
+        self._environment = Environment(environment)
+        self._wiring = Wiring(self._environment, clock or Clock())
+
+    def __call__(self, event: Any, context: Any) -> dict[str, Any]:
+        def seconds() -> float:
+            return float(context.get_remaining_time_in_millis() / 1000 if context else _LONGEST_INVOCATION)
+
+        self._telemetry.begin(getattr(context, "aws_request_id", None))
+        match event:
+            case {"Records": [{"eventSource": "aws:sqs"}, *_] as messages}:
+                for message in messages:
+                    self._work(message["body"], seconds())
+                return {"batchItemFailures": []}
+            case {"source": "aws.scheduler" | "aws.events"}:
+                totals = self._service.tick(self._telemetry.publish_health)
+                queue = self._service.stores.queue
+                # No mapping polls a local queue.
+                for message in queue.receive(_LONGEST_INVOCATION) if isinstance(queue, LocalQueue) else []:
+                    self._work(message.body, seconds())
+                    queue.delete(message.receipt)
+                return totals
+        raise HubwireError(
+            "This is not an event from the scheduler or from aws:sqs. See events/schedule.json."
+        )
+
+    def _work(self, body: str, seconds: float) -> None:
+        ending = self._service.work(body, seconds)
+        if ending and ending.hung:
+            # The source's thread cannot be stopped any other way.
+            raise SystemExit(1)
+
+    @cached_property
+    def _service(self) -> SyncService:
+        environment, wiring = self._environment, self._wiring
+        secrets = (
+            {} if environment.sam_local else jsonio.loads(environment.get("HUBWIRE_SYNC_SECRETS") or "{}")
+        )
+        return SyncService(
+            environment.config_dir, wiring.variables, secrets, sync_stores(wiring), wiring.clock
+        )
+
+    @cached_property
+    def _telemetry(self) -> Telemetry:
+        return Telemetry(self._environment, self._wiring.variables.redactor)

@@ -1,0 +1,1 @@
+"""Built-in sources of syncs. Private: see `hubwire.__all__`."""

@@ -1,0 +1,170 @@
+"""The official rawtree-datahub package's settings, and those of RawTree's managed sync."""
+
+import re
+from functools import cache
+from string import Formatter
+from typing import Annotated, Any, Literal, Self
+
+import re2
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from hubwire.model.settings import AnyCase, HttpUrl, StrictModel
+
+MAX_PATTERNS, MAX_PATTERN_BYTES = 100, 512
+
+Fabric = Literal[
+    "PROD", "PRD", "DEV", "TEST", "TST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
+    "CORP", "RVW", "SANDBOX", "SBX", "SIT", "CERT",
+]  # fmt: skip
+
+
+@cache
+def _re2(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, 2**20
+    return re2.compile(pattern, options)
+
+
+def _valid_re2(pattern: str) -> str:
+    if len(pattern.encode()) > MAX_PATTERN_BYTES:
+        raise ValueError(f"is longer than the limit of {MAX_PATTERN_BYTES} bytes")
+    try:
+        _re2(pattern)
+    except re2.error as error:
+        reason = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+        raise ValueError(
+            f"is not an RE2 pattern ({reason}). RE2 has no backreferences or lookaround"
+        ) from None
+    return pattern
+
+
+def _valid_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+class AllowDeny(StrictModel):
+    """DataHub's meaning: Python's patterns, matched from the start only, by default in any case."""
+
+    allow: list[Annotated[str, AfterValidator(_valid_regex)]] = [".*"]
+    deny: list[Annotated[str, AfterValidator(_valid_regex)]] = []
+    ignore_case: bool = Field(True, alias="ignoreCase")
+
+    def allows(self, name: str) -> bool:
+        flags = re.IGNORECASE if self.ignore_case else 0
+        denied, allowed = (
+            any(re.match(one, name, flags) for one in some) for some in (self.deny, self.allow)
+        )
+        return allowed and not denied
+
+
+class Tables(StrictModel):
+    """By the whole, case-sensitive `database.table`. Exclusions always win."""
+
+    mode: Literal["all", "specific", "patterns"] = "all"
+    names: frozenset[str] = frozenset()
+    include: list[Annotated[str, AfterValidator(_valid_re2)]] = []
+    exclude: list[Annotated[str, AfterValidator(_valid_re2)]] = []
+
+    @model_validator(mode="after")
+    def _fits_its_mode(self) -> Self:
+        for key, mode in (("names", "specific"), ("include", "patterns")):
+            if getattr(self, key) and self.mode != mode:
+                raise ValueError(f"`{key}` needs `mode: {mode}`")
+        if len(self.include) + len(self.exclude) > MAX_PATTERNS:
+            raise ValueError(f"has more than the limit of {MAX_PATTERNS} patterns")
+        return self
+
+    def holds(self, name: str) -> bool:
+        if any(_re2(pattern).fullmatch(name) for pattern in self.exclude):
+            return False
+        return (
+            self.mode == "all" or name in self.names or any(_re2(one).fullmatch(name) for one in self.include)
+        )
+
+
+class Samples(StrictModel):
+    enabled: bool = False
+    values: int = 5
+    on_budget: Literal["fail", "truncate"] = "fail"
+    columns: dict[str, Annotated[list[str], Field(max_length=20)]] = Field({}, max_length=100)
+    """By `database.table`."""
+
+    @field_validator("values")
+    @classmethod
+    def _five_or_ten(cls, values: int) -> int:
+        if values not in (5, 10):
+            raise ValueError("should be 5 or 10")
+        return values
+
+
+class Removal(StrictModel):
+    enabled: bool = False
+    remove_stale_metadata: bool = True
+    fail_safe_threshold: float = Field(75, ge=0, le=100)
+    # Accepted, and without effect: Hubwire remembers what it published in its own bucket.
+    state_provider: Any = None
+    max_checkpoint_state_size: int | None = None
+    ignore_old_state: bool = False
+    ignore_new_state: bool = False
+
+
+class RawTreeSettings(StrictModel):
+    base_url: HttpUrl = "https://api.rawtree.com"
+    api_key: str = Field(min_length=1)
+    platform_instance: str = Field(min_length=1)
+    env: Annotated[Fabric, AnyCase] = "PROD"
+    cluster: str | None = None
+    databases: list[str] | None = None
+    include_system_database: bool = False
+    tables: Tables = Field(default_factory=Tables)
+    database_pattern: AllowDeny = Field(default_factory=AllowDeny)
+    table_pattern: AllowDeny = Field(default_factory=AllowDeny)
+    samples: Samples = Field(default_factory=Samples)
+    link: str | None = None
+    stateful_ingestion: Removal = Field(default_factory=Removal)
+    timeout_seconds: float = Field(30, gt=0)
+    concurrency: int = Field(16, ge=1, le=64)
+
+    @field_validator("base_url")
+    @classmethod
+    def _bare(cls, url: str) -> str:
+        if set(url) & set("?#@"):
+            raise ValueError("should have no query, fragment or password")
+        return url.rstrip("/")
+
+    @field_validator("link")
+    @classmethod
+    def _known_fields(cls, link: str) -> str:
+        fields = {(name, spec, how) for _, name, spec, how in Formatter().parse(link) if name is not None}
+        if not link.startswith(("https://", "http://")) or fields - {
+            ("database", "", None),
+            ("table", "", None),
+        }:
+            raise ValueError("should be an address, in which {database} and {table} are filled in")
+        return link
+
+    @model_validator(mode="after")
+    def _samples_are_in_scope(self) -> Self:
+        for name in self.samples.columns:
+            splits = [(name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == "."]
+            if not any(
+                self.selects_database(database) and self.selects(database, table)
+                for database, table in splits
+            ):
+                raise ValueError(f"samples.columns names {name}, which is not a selected `database.table`")
+        return self
+
+    def selects_database(self, name: str) -> bool:
+        chosen = (
+            (name != "system" or self.include_system_database)
+            if self.databases is None
+            else name in self.databases
+        )
+        return chosen and self.database_pattern.allows(name)
+
+    def selects(self, database: str, table: str) -> bool:
+        return self.tables.holds(f"{database}.{table}") and self.table_pattern.allows(f"{database}.{table}")

@@ -1,0 +1,91 @@
+"""The two things that the sync function does: dispatch on each tick, and work on each message."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hubwire.config.project import duplicate_names, load_all, sync_paths
+from hubwire.config.sync_file import SyncFile
+from hubwire.config.variables import Variables
+from hubwire.model import jsonio
+from hubwire.model.deadline import Clock
+from hubwire.model.errors import ConfigError, HubwireError, UnavailableError
+from hubwire.model.letter import NewerFormatError
+from hubwire.model.names import slug
+from hubwire.sync.run import Ending, Run
+from hubwire.sync.schedule import MESSAGE_VERSION, dispatch, is_overdue, retire
+from hubwire.sync.state import SyncStores
+
+log = logging.getLogger("hubwire")
+
+
+@dataclass(frozen=True)
+class SyncService:
+    config_dir: Path
+    variables: Variables
+    secrets: dict[str, str]
+    """Each sync's own secret, by its slug."""
+    stores: SyncStores
+    clock: Clock
+
+    def tick(self, report_health: Callable[[str, bool, bool], None]) -> dict[str, int]:
+        """Report each sync as failing or not, and overdue or not. One's trouble delays no other."""
+        files, problems = self._load()
+        self.stores.register(list(files))
+        for name in set(self.stores.names()) - files.keys():
+            retire(self.stores, name)
+        queued = 0
+        for name, file in files.items():
+            now = self.clock.now()
+            try:
+                state = dispatch(self.stores, file, now)
+            except UnavailableError as error:
+                problems.append(f"{name}: {error}")
+                continue
+            queued += bool(state.get("queued"))
+            report_health(
+                name, bool(state.get("failing") and not state.get("paused")), is_overdue(state, file, now)
+            )
+        if problems:
+            raise HubwireError("\n".join(problems))
+        return {"syncs": len(files), "queued": queued}
+
+    def work(self, body: str, seconds: float) -> Ending | None:
+        """None if the message asks for nothing that is still wanted."""
+        try:
+            message = jsonio.loads(body)
+            if message["version"] > MESSAGE_VERSION:
+                raise NewerFormatError("A sync's message", message["version"], MESSAGE_VERSION)
+            name, run_id = str(message["sync"]), str(message["run"])
+        except (ValueError, KeyError, TypeError):
+            log.error("A message in the sync queue is not one of Hubwire's, and is dropped: %.200s", body)
+            return None
+        file = self._load()[0].get(name)
+        if file is None:
+            log.info("%s does not run: it has been removed or disabled.", name, extra={"sync": name})
+            return None
+        run = Run(file, self.stores, self.clock, seconds)
+        if reason := run.claim(run_id):
+            log.info("%s does not run: %s.", name, reason, extra={"sync": name})
+            return None
+        ending = run.execute()
+        level = logging.ERROR if ending.result == "failed" else logging.INFO
+        log.log(
+            level,
+            "%s %s. %s",
+            name,
+            ending.result,
+            ending.message or "",
+            extra={"sync": name, "counts": ending.counts},
+        )
+        return ending
+
+    def _load(self) -> tuple[dict[str, SyncFile], list[str]]:
+        if not self.config_dir.is_dir():
+            raise ConfigError.of("there is no such config folder.", self.config_dir)
+        files, problems = load_all(SyncFile, sync_paths(self.config_dir), self.variables)
+        names = [file.name for file in files]
+        usable = [file for file in files if file.enabled and names.count(file.name) == 1]
+        by_name = {file.name: file.with_secret(self.secrets.get(slug(file.name))) for file in usable}
+        return by_name, [str(problem) for problem in [*problems, *duplicate_names(files)]]

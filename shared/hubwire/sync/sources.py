@@ -1,0 +1,93 @@
+"""Checks a recipe, and builds its source and its DataHub client."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hubwire.clients.datahub import DataHubClient
+from hubwire.config.models import DataHubSettings
+from hubwire.config.project import duplicate_names, load_all
+from hubwire.config.reader import Reader
+from hubwire.config.sync_file import SOURCE, RestSink, SyncFile
+from hubwire.config.variables import Variables
+from hubwire.model.errors import ConfigError, Problem
+from hubwire.model.names import suggest
+from hubwire.model.source import Attempt
+from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
+from hubwire.plugins.sources.rawtree.source import RawTreeSource
+
+BUILT_IN = "rawtree"
+
+
+def check_syncs(
+    paths: list[Path], variables: Variables, *, load_sources: bool = True
+) -> tuple[list[SyncFile], list[Problem]]:
+    """The recipes that are valid, and all that is wrong with the others."""
+    files, problems = load_all(SyncFile, paths, variables)
+    valid = []
+    for file in files:
+        try:
+            check_sync(file, load_source=load_sources)
+            valid.append(file)
+        except ConfigError as error:
+            problems += error.problems
+    return valid, problems + duplicate_names(files)
+
+
+def check_sync(file: SyncFile, *, load_source: bool = True) -> None:
+    """Raise for what shows without secrets or a connection."""
+    variables = file.variables.offline()
+    reader = Reader(file.document, variables if file.enabled else replace(variables, allow_unset=True))
+    if file.recipe.transformers:
+        raise file.document.error(("transformers",), "a sync cannot apply transformers. Remove them.")
+    reader.check(SOURCE, RawTreeSettings if file.source_type == BUILT_IN else None)
+    reader.check(file.destination, RestSink)
+    if file.source_type != BUILT_IN and load_source and file.enabled:
+        _sdk(file)
+
+
+def identity_of(file: SyncFile) -> dict[str, str | None]:
+    """What goes into the URNs, and so may never change."""
+    chosen = file.reader.value(SOURCE, ["platform_instance", "env"])
+    instance = chosen.get("platform_instance")
+    return {
+        "platform_instance": None if instance is None else str(instance),
+        "env": str(chosen.get("env") or "PROD").upper(),
+    }
+
+
+def datahub_client(file: SyncFile) -> DataHubClient:
+    return DataHubClient(file.reader.read(file.destination, RestSink), file.locate)
+
+
+def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> Any:
+    if file.source_type == BUILT_IN:
+        return RawTreeSource(file.reader.read(SOURCE, RawTreeSettings), attempt)
+    recipe = {"source": {"type": file.source_type, "config": file.reader.value(SOURCE)}}
+    recipe |= file.reader.value((), ["pipeline_name"])
+    datahub = file.reader.read(file.destination, RestSink).model_dump(
+        include=set(DataHubSettings.model_fields), exclude_none=True
+    )
+    datahub |= {name: file.locate(value) for name, value in datahub.items() if name.endswith("_path")}
+    return _sdk(file).SdkSource(recipe, datahub, attempt, dry_run=dry_run)
+
+
+def _sdk(file: SyncFile) -> ModuleType:
+    name, at = file.source_type, ("source", "type")
+    # The SDK reads this when it is imported, and otherwise reports each run to its makers.
+    os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
+    try:
+        from hubwire.compat import sources
+    except ModuleNotFoundError:
+        mend = f"pip install 'acryl-datahub[{name}]', and list it in layers/runtime/extra-requirements.txt."
+        raise file.document.error(at, f"{name} is not built in. For DataHub's source, {mend}") from None
+    try:
+        sources.source_class(name)
+    except KeyError:
+        message = f"there is no source {name}. {suggest(name, [BUILT_IN, *sources.source_names()])}"
+        raise file.document.error(at, message) from None
+    except Exception as error:  # The SDK words its own advice, in exceptions of several kinds.
+        raise file.document.error(at, f"{name} cannot be loaded: {error}") from error
+    return sources
