@@ -39,7 +39,16 @@ def test_a_webhook_pipeline_imports_neither_datahub_nor_a_command_line_library(p
     project.pipeline()
     imported = imported_by(project, tags("a"))
     assert len(destination.accepted) == 1
-    assert not imported & {"datahub", "datahub_actions", "typer", "click", "rich", "confluent_kafka", "boto3"}
+    assert not imported & {
+        "datahub",
+        "datahub_actions",
+        "typer",
+        "click",
+        "rich",
+        "confluent_kafka",
+        "jinja2",
+        "boto3",
+    }
 
 
 def test_a_deployed_batch_with_no_match_does_not_even_import_boto3(project, destination):

@@ -99,3 +99,18 @@ def offsets(requests):
 
 def counts(**nonzero):
     return dict.fromkeys(("delivered", "filtered", "ignored", "parked", "dead_lettered"), 0) | nonzero
+
+
+def example(name, **settings):
+    """The blocks of a shipped example, with some of its action's settings replaced."""
+    data = yaml.safe_load((ROOT / f"examples/pipelines/{name}.yaml").read_text())
+    data["action"]["config"] |= settings
+    return {key: value for key, value in data.items() if key not in ("name", "source")}
+
+
+def entity_changes(*events):
+    return wire.records([wire.platform_value(event) for event in events])
+
+
+def column_urn(dataset, column):
+    return f"urn:li:schemaField:({wire.dataset_urn(dataset)},{column})"

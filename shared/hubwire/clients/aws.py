@@ -1,20 +1,36 @@
 """boto3, imported on first use, with timeouts, and with its errors turned into ours."""
 
+import re
 import threading
 from collections.abc import Iterator
 from typing import Any
 
-from hubwire.model.errors import UnavailableError
+from hubwire.model.errors import PermanentError, TransientError, UnavailableError
+
+_MAY_PASS = re.compile(
+    "Throttl|LimitExceeded|TooManyRequests|AccessDenied|ExpiredToken|Timeout|Paused|KMS|Kms"
+)
+"""AWS answers some of these with 400, although time or a new policy mends them."""
 
 
 class AwsError(UnavailableError):
-    def __init__(self, message: str, code: str = "") -> None:
+    def __init__(self, message: str, code: str = "", http_status: int | None = None) -> None:
         super().__init__(message)
         self.code = code
+        self.http_status = http_status
 
 
 class Aws:
-    def __init__(self, *, region: str | None = None, read_timeout: float = 5) -> None:
+    def __init__(
+        self,
+        *,
+        region: str | None = None,
+        read_timeout: float = 5,
+        endpoint_url: str | None = None,
+        attempts: int = 2,
+    ) -> None:
+        self._endpoint_url = endpoint_url
+        self._attempts = attempts
         self._region = region
         self._read_timeout = read_timeout
         self._clients: dict[str, Any] = {}
@@ -32,10 +48,12 @@ class Aws:
                 config = Config(
                     connect_timeout=2,
                     read_timeout=self._read_timeout,
-                    retries={"mode": "standard", "total_max_attempts": 2},
+                    retries={"mode": "standard", "total_max_attempts": self._attempts},
                     max_pool_connections=32,
                 )
-                self._clients[service] = self._session.client(service, config=config)
+                self._clients[service] = self._session.client(
+                    service, endpoint_url=self._endpoint_url, config=config
+                )
             return self._clients[service]
 
     def call(self, service: str, operation: str, **parameters: Any) -> Any:
@@ -47,7 +65,8 @@ class Aws:
             for stream in {"Body", "Payload"}.intersection(reply):
                 reply[stream] = reply[stream].read()
         except ClientError as error:
-            raise AwsError(f"{service}: {error}", error.response["Error"].get("Code", "")) from None
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+            raise AwsError(f"{service}: {error}", error.response["Error"].get("Code", ""), status) from None
         except BotoCoreError as error:
             raise AwsError(f"{service}: {operation} failed: {error}") from None
         return reply
@@ -60,3 +79,18 @@ class Aws:
             if not reply.get(f"Next{token}"):
                 return
             parameters[token] = reply[f"Next{token}"]
+
+
+class AwsDestination:
+    """AWS as an action's destination, where a failure is the event's and not Hubwire's own."""
+
+    def __init__(self, region: str | None, endpoint_url: str | None) -> None:
+        # The engine does the retrying, and knows how much time is left.
+        self._aws = Aws(region=region, endpoint_url=endpoint_url, attempts=1)
+
+    def call(self, service: str, operation: str, **parameters: Any) -> Any:
+        try:
+            return self._aws.call(service, operation, **parameters)
+        except AwsError as error:
+            refused = error.http_status in (400, 404, 413) and not _MAY_PASS.search(error.code)
+            raise (PermanentError if refused else TransientError)(str(error)) from None

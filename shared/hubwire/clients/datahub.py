@@ -65,6 +65,16 @@ class DataHubClient:
                         found[entity["urn"], name] = Stored(aspect["value"], str(version))
         return found
 
+    def downstreams(self, urn: str, limit: int) -> list[str]:
+        """What reads directly from an asset, as the index has it."""
+        found: list[str] = []
+        while True:
+            query = f"direction=INCOMING&types=List(DownstreamOf)&urn={quote(urn, safe='')}"
+            page = self._call("GET", f"/relationships?{query}&start={len(found)}&count=200", None, dict)
+            found += [edge["entity"] for edge in page["relationships"]]
+            if not page["relationships"] or len(found) >= min(page["total"], limit):
+                return found[:limit]
+
     def write(self, writes: Sequence[Write], run_id: str, now: float) -> None:
         """All or none, and stored by the time that it returns."""
         system = {"lastObserved": int(now * 1000), "runId": run_id}

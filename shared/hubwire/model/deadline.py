@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from hubwire.model.errors import TransientError
+
 
 class Clock:
     """Real time. The simulation puts its own in this one's place."""
@@ -79,6 +81,19 @@ class Deadline:
 
 _current: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 """Lets a client shorten its timeout without every plugin having to pass the deadline on."""
+
+
+def current_clock() -> Clock:
+    deadline = _current.get()
+    return deadline.clock if deadline else Clock()
+
+
+def pause(seconds: float) -> None:
+    """Wait in the middle of a delivery, unless that would leave no time to finish it."""
+    deadline = _current.get() or Deadline(math.inf, Clock())
+    if seconds and seconds >= deadline.to_call():
+        raise TransientError("The invocation's time ran out in the middle of the delivery.")
+    deadline.sleep(seconds)
 
 
 def bounded(timeout: float) -> float:

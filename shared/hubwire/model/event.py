@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hubwire.model import jsonio
+from hubwire.model.changes import parsed_aspect
 
 CHANGE_LOG = "MetadataChangeLogEvent_v1"
 ENTITY_CHANGE = "EntityChangeEvent_v1"
@@ -13,6 +14,33 @@ EVENT_TYPES = frozenset({CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE})
 
 LEADING_FIELDS = frozenset({"entityType", "entityUrn", "changeType", "aspectName"})
 """The fields of a change log that come before its aspects on the wire."""
+
+FIELDS = {
+    CHANGE_LOG: LEADING_FIELDS
+    | {"auditHeader", "entityKeyAspect", "aspect", "systemMetadata", "headers"}
+    | {"previousAspectValue", "previousSystemMetadata", "created"},
+    ENTITY_CHANGE: {
+        "entityType",
+        "entityUrn",
+        "category",
+        "operation",
+        "modifier",
+        "parameters",
+        "auditStamp",
+        "version",
+    },
+    RELATIONSHIP_CHANGE: {
+        "sourceUrn",
+        "destinationUrn",
+        "operation",
+        "relationshipType",
+        "lifecycleOwner",
+        "via",
+    }
+    | {"properties", "auditStamp", "auditHeader"},
+}
+OWNER_CATEGORIES = ["OWNER", "OWNERSHIP"]
+"""DataHub 1.6 renamed the one to the other."""
 
 
 @dataclass(slots=True)
@@ -30,12 +58,12 @@ class Event:
     @property
     def aspect(self) -> Any:
         """A change log's new aspect, parsed; None if it has none."""
-        return self._parsed("aspect")
+        return parsed_aspect(self.body, "aspect")
 
     @property
     def previous_aspect(self) -> Any:
         """A change log's earlier aspect, parsed; None if it has none."""
-        return self._parsed("previousAspectValue")
+        return parsed_aspect(self.body, "previousAspectValue")
 
     def replace(self, **changes: Any) -> "Event":
         """This event with some fields changed."""
@@ -48,10 +76,6 @@ class Event:
     def to_json(self) -> str:
         """The envelope as one line of JSON."""
         return self.to_bytes().decode()
-
-    def _parsed(self, name: str) -> Any:
-        serialized = self.body.get(name)
-        return jsonio.loads(serialized["value"]) if serialized else None
 
 
 def deep_copy(event: Event) -> Event:

@@ -6,7 +6,7 @@ model, or a plain dict if it has none.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from hubwire.model import jsonio
 from hubwire.model.event import Event
@@ -32,12 +32,8 @@ class BatchingAction(Action, Protocol):
         """Send what `act` collected, and forget it even on failure: a retry calls `act` again first."""
 
 
-@runtime_checkable
 class Screen(Protocol):
-    """A built-in filter. It is pure and cannot fail, so it runs before anything is read or counted."""
-
-    def event_types(self) -> frozenset[str]:
-        """The types that it can pass."""
+    """A built-in filter. It does no I/O, so it runs before anything is read or counted."""
 
     def accepts(self, event_type: str, body: dict[str, Any]) -> bool: ...
 

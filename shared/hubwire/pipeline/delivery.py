@@ -16,6 +16,8 @@ from hubwire.pipeline.receipts import Receipts
 from hubwire.pipeline.steps import StepError, Steps
 from hubwire.pipeline.threads import side_by_side
 
+log = logging.getLogger("hubwire")
+
 DOWN_AFTER = 5
 """Events in a row that use up their retries, after which the destination is plainly down."""
 LONGEST_WAIT = 300
@@ -65,6 +67,7 @@ class Delivery:
 
     def run(self, items: list[Item]) -> None:
         self._steps.services.acknowledged.clear()
+        self._prefetch(items)
         concurrency = 1 if self._policy.one_by_one else self._policy.concurrency or self._steps.concurrency
         lanes = _lanes(items) if concurrency > 1 else deque([items])
         try:
@@ -77,6 +80,12 @@ class Delivery:
             message = f"Not tried, because the destination is down. {self._outage.message}"
             rest = [item for item in items if item.outcome is None and item.failure is None]
             self._fail(rest, replace(self._outage, message=message, attempts=0))
+
+    def _prefetch(self, items: list[Item]) -> None:
+        try:
+            self._steps.prefetch([item.event for item in items if item.event])
+        except StepError as error:
+            log.warning("Reading for the whole batch failed, so each event reads for itself. %s", error.cause)
 
     def _work(self, lanes: deque[list[Item]]) -> None:
         try:
@@ -171,8 +180,12 @@ class Delivery:
             for item in items:
                 if item.outcome is None:
                     self._hand_over(item)
-        self._steps.flush()
         acknowledged = self._steps.services.acknowledged
+        try:
+            self._steps.flush()
+        except StepError:
+            self._delivered([item for item in self._held if item.id in acknowledged])
+            raise
         held, self._held = self._held, {}
         self._delivered([item for item, confirmed in held.items() if confirmed or item.id in acknowledged])
         if unconfirmed := [item for item in held if item.outcome is None]:
@@ -181,7 +194,7 @@ class Delivery:
 
     def _flush_singly(self, items: list[Item]) -> None:
         """One event that the destination refuses must not take its neighbours to the dead letters."""
-        for item in items:
+        for item in [one for one in items if one.outcome is None]:
             if self._deadline.to_start() <= self._longest_try:
                 return
             if failure := self._retrying(item, lambda _, one=item: self._flush_once([one], again=True)):  # type: ignore[misc]

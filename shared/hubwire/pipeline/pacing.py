@@ -39,10 +39,13 @@ def persist(deadline: Deadline, work: Callable[[], T]) -> T:
 class Pacer:
     """Spaces a process's calls to the action, across its threads and from one batch to the next."""
 
-    def __init__(self, per_second: float | None) -> None:
-        self._interval = 1 / per_second if per_second else 0
+    def __init__(self) -> None:
+        self._interval = 0.0
         self._next = -math.inf
         self._lock = threading.Lock()
+
+    def limit(self, per_second: float | None) -> None:
+        self._interval = 1 / per_second if per_second else 0
 
     def wait(self, deadline: Deadline) -> bool:
         """Wait for a turn. False if none comes in time."""

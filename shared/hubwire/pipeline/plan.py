@@ -30,7 +30,7 @@ class Use:
     cls: type[Any]
     built_in: bool
     at: KeyPath
-    """Where its settings are."""
+    """Where its settings are; empty for a filter that the action implies."""
     checked: Any = None
     """Its Config as far as it can be known offline: a value from a secret is still `${...}`."""
 
@@ -39,7 +39,14 @@ class Use:
         model = getattr(self.cls, "Config", None)
         return model if isinstance(model, type) and issubclass(model, BaseModel) else None
 
+    def shape(self, file: PipelineFile) -> Any:
+        """The settings that the stack depends on. A built-in names them, so that others may be unset."""
+        shape = getattr(self.cls, "Shape", None) if self.built_in else None
+        return file.shape.read(self.at, shape, part=True) if shape else self.checked
+
     def settings(self, reader: Reader) -> Any:
+        if not self.at:
+            return self.checked
         return reader.read(self.at, self.model) if self.model else reader.value(self.at)
 
 
@@ -67,7 +74,7 @@ class Plan:
         """The topics, by route, that can hold an event which the filters pass."""
         wanted = set(EVENT_TYPES)
         for use in self.screens:
-            wanted &= {event_type for event_type, some in use.checked.alternatives().items() if some}
+            wanted &= use.checked.event_types()
         routes = {
             route: topic for route, topic in self.file.routes.items() if wanted & ROUTE_EVENT_TYPES[route]
         }
@@ -109,6 +116,16 @@ def plan_files(
     return plans, list(dict.fromkeys([*problems, *duplicate_names(named)]))
 
 
+def _with_default_types(plan: Plan) -> Plan:
+    """An action's own choice of event types holds when the filters leave open both it and others."""
+    default = getattr(plan.action and plan.action.cls, "default_event_types", None)
+    named = any(True for use in plan.screens for _ in use.checked.named_types())
+    if not default or named or not all(use.checked.event_types() & set(default) for use in plan.screens):
+        return plan
+    implied = Use("filter", LegacyFilter, True, (), LegacyFilter.Config(event_type=list(default)))
+    return replace(plan, screens=[implied, *plan.screens])
+
+
 class _Planner:
     def __init__(self, file: PipelineFile, needs_connections: bool) -> None:
         self._file = file
@@ -140,9 +157,21 @@ class _Planner:
         )
         for use in plan.screens:
             self._check_event_types(use, plan.event_types)
+        self._check_needs(plan)
         if self._problems:
             raise ConfigError(*sorted(self._problems, key=lambda problem: problem.line or 0))
-        return plan
+        return _with_default_types(plan)
+
+    def _check_needs(self, plan: Plan) -> None:
+        for use in plan.uses:
+            at = (*use.at[:-1], "type")
+            if getattr(use.cls, "needs_datahub", False) and self._outline.datahub is None:
+                self._problems.append(
+                    self._file.document.problem(at, f"{use.name} needs a `datahub:` block.")
+                )
+            if getattr(use.checked, "needs_enrich", False) and not self._outline.transform:
+                message = "the owners come from a transformer. Add `transform: [{type: enrich}]`."
+                self._problems.append(self._file.document.problem(at, message))
 
     def _check_source(self) -> None:
         kind = self._file.shape.value(("source", "type"))

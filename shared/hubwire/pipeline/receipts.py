@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Iterable
 
 from hubwire.model.names import slug
+from hubwire.model.parallel import in_order
 from hubwire.stores.base import Entry, Key, State, read, update
 
 LIFETIME = 14 * 86_400
+_WRITERS = 16
 
 
 class Receipts:
@@ -29,10 +31,16 @@ class Receipts:
             self._owed.extend(event_ids)
 
     def write(self) -> None:
+        if not self._owed:
+            return
         with self._lock:
-            while self._owed:
-                update(self._state, self._key(self._owed[0]), dict, lifetime=LIFETIME, known=Entry({}))
-                self._owed.popleft()
+            # A digest owes thousands at once.
+            for event_id in in_order(self._write_one, list(self._owed), _WRITERS):
+                self._owed.remove(event_id)
+
+    def _write_one(self, event_id: str) -> str:
+        update(self._state, self._key(event_id), dict, lifetime=LIFETIME, known=Entry({}))
+        return event_id
 
     def _key(self, event_id: str) -> Key:
         return self._prefix + event_id, "receipt"

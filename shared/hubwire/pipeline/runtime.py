@@ -55,11 +55,12 @@ class Runtime:
             other_retries=options.retry_count or 0,
             concurrency=options.concurrency,
             may_park=options.failure_mode == "CONTINUE",
-            pacer=Pacer(options.rate_limit),
+            pacer=Pacer(),
             redactor=self.redactor,
         )
         if dry_run:
-            self.policy = replace(self.policy, concurrency=1, pacer=Pacer(None))
+            self.policy = replace(self.policy, concurrency=1)
+        self._rate_limit = None if dry_run else options.rate_limit
         self._dry_run = dry_run
         self._steps: Steps | None = None
 
@@ -68,6 +69,7 @@ class Runtime:
         settings = [use.settings(self.plan.file.reader) for use in Steps.uses(self.plan)]
         if self._steps is None or self._steps.settings != settings:
             self._steps = Steps(self.plan, settings, self._dry_run)
+            self.policy.pacer.limit(self._rate_limit or self._steps.rate_limit)
         return self._steps
 
     def letter(self, item: Item) -> Letter:

@@ -39,20 +39,27 @@ class Steps:
         *earlier, (action, action_settings) = zip(self.uses(plan), settings, strict=True)
         built = [construct(plan, use, config, self.services) for use, config in earlier]
         self._filters, self._transformers = built[: len(plan.filters)], built[len(plan.filters) :]
+        self._prefetching = [
+            one
+            for (use, _), one in zip(earlier, built, strict=True)
+            if use.built_in and hasattr(one, "prefetch")
+        ]
         self._event_types = plan.event_types
         # A user's constructor may open connections, so a dry run calls it only to get at `preview`.
         wanted = not dry_run or hasattr(action.cls, "preview")
         self._action: Any = construct(plan, action, action_settings, self.services) if wanted else None
+        self._wants = getattr(self._action, "wants", None) if action.built_in else None
         if dry_run:
             self._action = _Preview(self._action)
         self.has_users_code = not all(use.built_in for use in self.uses(plan))
-        self.batches = hasattr(self._action, "flush")
+        self.batches = callable(getattr(self._action, "flush", None))
+        self.rate_limit: float | None = getattr(self._action, "rate_limit", None) if action.built_in else None
         self.send_once = bool(getattr(self._action, "send_once", False))
         self.concurrency: int = min(
             getattr(use.cls, "concurrency", _BUILT_IN_CONCURRENCY if use.built_in else 1)
             for use in self.uses(plan)
         )
-        self._may_edit = self.has_users_code or bool(self._transformers)
+        self._may_edit = self.has_users_code or bool(self._transformers or self._wants)
 
     @staticmethod
     def uses(plan: Plan) -> list[Use]:
@@ -71,7 +78,12 @@ class Steps:
             event = _call("transform", self._transform, plugin, event, original)
             if event is None:
                 return None
-        return event
+        return event if self._wants is None or _call("action", self._wants, event) else None
+
+    def prefetch(self, events: list[Event]) -> None:
+        """Let built-in transformers read for a whole batch at once."""
+        for plugin in self._prefetching:
+            _call("transform", plugin.prefetch, events)
 
     def act(self, event: Event) -> bool:
         """False if the action will acknowledge the event later."""

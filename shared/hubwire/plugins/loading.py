@@ -28,15 +28,24 @@ class Kind:
         return f"hubwire.{self.name}s"
 
 
-FILTER = Kind("filter", "matches", {"event_type": "hubwire.plugins.filters.event_type:EventTypeFilter"})
-TRANSFORMER = Kind("transformer", "transform", {})
+FILTER = Kind("filter", "matches", {"event_type": "event_type:EventTypeFilter", "match": "match:MatchFilter"})
+TRANSFORMER = Kind("transformer", "transform", {"enrich": "enrich:EnrichTransformer"})
 ACTION = Kind(
     "action",
     "act",
     {
-        "file": "hubwire.plugins.actions.file:FileAction",
-        "hello_world": "hubwire.plugins.actions.hello_world:HelloWorldAction",
-        "webhook": "hubwire.plugins.actions.webhook:WebhookAction",
+        "audit": "audit:AuditAction",
+        "email": "email:EmailAction",
+        "eventbridge": "eventbridge:EventBridgeAction",
+        "file": "file:FileAction",
+        "hello_world": "hello_world:HelloWorldAction",
+        "jira": "jira:JiraAction",
+        "slack": "slack:SlackAction",
+        "snowflake_tag_propagation": "snowflake.action:SnowflakeTagAction",
+        "sns": "sns:SnsAction",
+        "sqs": "sqs:SqsAction",
+        "teams": "teams:TeamsAction",
+        "webhook": "webhook:WebhookAction",
     },
 )
 
@@ -45,7 +54,9 @@ def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
     """A user's module or file is looked for in `folders`."""
     if name in kind.built_in:
         module_name, _, class_name = kind.built_in[name].partition(":")
-        built_in: type[Any] = getattr(importlib.import_module(module_name), class_name)
+        built_in: type[Any] = getattr(
+            importlib.import_module(f"hubwire.plugins.{kind.name}s.{module_name}"), class_name
+        )
         return built_in
     source, separator, attribute = (_entry_point(kind, name) or name).rpartition(":")
     if not separator:

@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from hubwire.clients.aws import AwsDestination
 from hubwire.config.models import DataHubSettings
 from hubwire.config.pipeline_file import PipelineFile
+from hubwire.model.deadline import current_clock, pause
 from hubwire.model.event import Event
 from hubwire.model.plugin import DataHub, Http
+
+if TYPE_CHECKING:
+    from hubwire.clients.datahub import DataHubClient
 
 
 class PipelineServices:
     def __init__(self, file: PipelineFile) -> None:
         self._file = file
-        self._datahub: tuple[DataHubSettings, DataHub] | None = None
+        self._datahub: tuple[DataHubSettings, DataHubClient] | None = None
         self.acknowledged: set[str] = set()
 
     @property
@@ -33,7 +38,20 @@ class PipelineServices:
     def acknowledge(self, event: Event) -> None:
         self.acknowledged.add(event.id)
 
-    def datahub_client(self) -> DataHub:
+    # What follows is for built-in plugins only.
+
+    sleep = staticmethod(pause)
+
+    def now(self) -> float:
+        return current_clock().now()
+
+    def locate(self, name: str | None) -> str | None:
+        return self._file.locate(name)
+
+    def aws(self, region: str | None, endpoint_url: str | None) -> AwsDestination:
+        return AwsDestination(region, endpoint_url)
+
+    def datahub_client(self) -> "DataHubClient":
         """A client with the settings as they are now: a token may have been rotated."""
         from hubwire.clients.datahub import DataHubClient
 

@@ -35,9 +35,23 @@ def logical_name(file: ConfigFile) -> str:
 def batch_size(plan: Plan) -> int:
     """As many records as could all be delivered in half the timeout."""
     settings = plan.file.lambda_settings
+    if _digest_window(plan):
+        return settings.batch_size or 10_000
     rates = [getattr(use.cls, "rate", _PLUGIN_RATE) for use in plan.uses if use not in plan.screens]
     rate = min(filter(None, [*rates, plan.options.rate_limit]), default=_PLUGIN_RATE)
     return settings.batch_size or max(min(int(rate * settings.timeout / 2), 10_000), 1)
+
+
+def batching_window(plan: Plan) -> int:
+    return _digest_window(plan) or plan.file.lambda_settings.batching_window
+
+
+def _digest_window(plan: Plan) -> int | None:
+    return (
+        getattr(plan.action.shape(plan.file), "window", None)
+        if plan.action and plan.action.built_in and plan.file.enabled
+        else None
+    )
 
 
 def has_own_secret(file: ConfigFile, texts: list[str]) -> bool:
@@ -52,9 +66,9 @@ def secret_permissions(texts: list[str]) -> list[Permission]:
 def permissions(plan: Plan) -> list[Permission]:
     """Those of the plugins, and those for the secrets that the file names."""
     needed = secret_permissions(texts_at(plan.file, READ_BY_FUNCTION))
-    for use in plan.uses:
-        if hasattr(use.checked, "permissions"):
-            needed += use.checked.permissions()
+    for use in plan.uses if plan.file.enabled else []:
+        if hasattr(shape := use.shape(plan.file), "permissions"):
+            needed += shape.permissions()
     return list(dict.fromkeys(needed))
 
 
@@ -75,8 +89,10 @@ def obstacles(plan: Plan) -> Iterator[Problem]:
                 f"{use.name} is outside the config folder, so no function would have it. Move it to plugins/."
             )
             yield file.document.problem((*use.at[:-1], "type"), message)
-        if hasattr(use.model, "permissions") and (
-            use.checked is None or _unresolved(use.checked.permissions())
+        if (
+            not use.built_in
+            and hasattr(use.model, "permissions")
+            and (use.checked is None or _unresolved(use.checked.permissions()))
         ):
             message = "its IAM permissions depend on a variable that variables.yaml does not set."
             yield file.document.problem(use.at, message)

@@ -147,7 +147,7 @@ class PipelineResources:
             "Topics": [topic],
             "StartingPosition": "TRIM_HORIZON" if self._plan.file.starts_at_earliest else "LATEST",
             "BatchSize": needs.batch_size(self._plan),
-            "MaximumBatchingWindowInSeconds": self._settings.batching_window,
+            "MaximumBatchingWindowInSeconds": needs.batching_window(self._plan),
             "DestinationConfig": {"OnFailure": {"Destination": attribute("BackstopBucket")}},
             **self._kafka.consumer_group(self._group(route)),
             **self._kafka.mapping_source(),

@@ -69,6 +69,8 @@ class DataHub(Server):
                         {"aspect": {"value": json.dumps(one)}} for one in found[: request.json["limit"]]
                     ]
                     return json_reply({"value": {"values": values}})
+                case "GET", ["relationships"], _:
+                    return self._downstreams(query["urn"], int(query["start"]), int(query["count"]))
                 case "GET", ["aspects", urn], _:
                     return self._aspect(unquote(urn), query["aspect"])
                 case "POST", ["openapi", "v3", "entity", _, "batchGet"], _:
@@ -84,6 +86,16 @@ class DataHub(Server):
             return json_reply({"status": 404}, 404)
         return json_reply(
             {"aspect": {f"com.linkedin.{_NAMESPACES.get(name, 'common')}.{name[0].upper()}{name[1:]}": value}}
+        )
+
+    def _downstreams(self, urn: str, start: int, count: int) -> Reply:
+        edges = [
+            {"type": "DownstreamOf", "entity": reader}
+            for (reader, aspect), stored in self.aspects.items()
+            if aspect == "upstreamLineage" and urn in (one["dataset"] for one in stored.value["upstreams"])
+        ]
+        return json_reply(
+            {"start": start, "total": len(edges), "relationships": edges[start : start + count]}
         )
 
     def _entity(self, wanted: dict[str, Any]) -> dict[str, Any]:

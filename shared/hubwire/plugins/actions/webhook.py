@@ -1,10 +1,12 @@
 import base64
 import hmac
 import time
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from hubwire.model import jsonio
 from hubwire.model.event import Event
 from hubwire.model.plugin import Services
 from hubwire.model.settings import Headers, HttpUrl, OneOrMore, StrictModel
@@ -21,6 +23,16 @@ class WebhookAction:
         timeout: float = Field(10, gt=0, le=840, description="Seconds for one request.")
         secret: OneOrMore = Field([], description="A whsec_ signing key, or several while one is rotated.")
 
+        body: dict[str, Any] | list[Any] | None = Field(None, description="JSON whose texts are templates.")
+
+        @field_validator("body")
+        @classmethod
+        def _are_templates(cls, body: Any) -> Any:
+            # Jinja is imported only by a pipeline that has a template.
+            from hubwire.plugins.messages.templates import check_json
+
+            return check_json(body)
+
         @field_validator("secret")
         @classmethod
         def _are_keys(cls, secrets: list[str]) -> list[str]:
@@ -34,7 +46,7 @@ class WebhookAction:
         self._http = services.http
 
     def act(self, event: Event) -> None:
-        body = event.to_bytes()
+        body = self._body(event)
         sent_at = str(int(time.time()))
         headers = {
             "Content-Type": "application/json",
@@ -51,9 +63,15 @@ class WebhookAction:
 
     def preview(self, event: Event) -> str:
         url = urlsplit(self._config.url)
-        return (
-            f"POST {url.scheme}://{url.netloc.rpartition('@')[2]} (webhook-id {event.id})\n{event.to_json()}"
-        )
+        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        return f"POST {origin} (webhook-id {event.id})\n{self._body(event).decode()}"
+
+    def _body(self, event: Event) -> bytes:
+        if self._config.body is None:
+            return event.to_bytes()
+        from hubwire.plugins.messages.templates import render_json
+
+        return jsonio.dumps(render_json(self._config.body, event))
 
 
 def _key(secret: str) -> bytes:

@@ -3,15 +3,12 @@ from typing import Any
 
 from pydantic import Field
 
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, LEADING_FIELDS
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, LEADING_FIELDS, OWNER_CATEGORIES
 from hubwire.model.plugin import Services
 from hubwire.model.settings import OneOrMore, StrictModel
 from hubwire.plugins.filters.predicates import any_holds, compile_predicate
 
 Alternatives = dict[str, list[dict[Any, Any]]]
-
-# DataHub 1.6 renamed the category.
-_OWNER = ["OWNER", "OWNERSHIP"]
 
 
 class Spec(StrictModel):
@@ -26,6 +23,10 @@ class EventTypeFilter:
 
         def alternatives(self) -> Alternatives:
             return {event_type: spec.event for event_type, spec in self.filter.items()}
+
+        def event_types(self) -> set[str]:
+            """Those that can pass."""
+            return {event_type for event_type, spec in self.filter.items() if spec.event}
 
         def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
             """Each event type, with the place where the file names it."""
@@ -44,9 +45,6 @@ class EventTypeFilter:
             for predicate in self._predicates.get(CHANGE_LOG, [])
         ]
 
-    def event_types(self) -> frozenset[str]:
-        return frozenset(self._predicates)
-
     def accepts(self, event_type: str, body: dict[str, Any]) -> bool:
         return event_type in self._predicates and any_holds(self._predicates[event_type], body)
 
@@ -64,6 +62,9 @@ class LegacyFilter(EventTypeFilter):
         def alternatives(self) -> Alternatives:
             return {event_type: [self.event] for event_type in self.event_type}
 
+        def event_types(self) -> set[str]:
+            return set(self.event_type)
+
         def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
             return ((("event_type",), event_type) for event_type in self.event_type)
 
@@ -71,6 +72,6 @@ class LegacyFilter(EventTypeFilter):
 def _either_owner(predicate: dict[Any, Any]) -> dict[Any, Any]:
     wanted = predicate.get("category")
     choices = wanted if isinstance(wanted, list) else [wanted]
-    if any(choice in _OWNER for choice in choices):
-        return {**predicate, "category": [*choices, *_OWNER]}
+    if any(choice in OWNER_CATEGORIES for choice in choices):
+        return {**predicate, "category": [*choices, *OWNER_CATEGORIES]}
     return predicate

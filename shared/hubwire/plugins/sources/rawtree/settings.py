@@ -1,41 +1,20 @@
 """The official rawtree-datahub package's settings, and those of RawTree's managed sync."""
 
 import re
-from functools import cache
 from string import Formatter
 from typing import Annotated, Any, Literal, Self
 
-import re2
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from hubwire.model.patterns import Pattern, matches_whole
 from hubwire.model.settings import AnyCase, HttpUrl, StrictModel
 
-MAX_PATTERNS, MAX_PATTERN_BYTES = 100, 512
+MAX_PATTERNS = 100
 
 Fabric = Literal[
     "PROD", "PRD", "DEV", "TEST", "TST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
     "CORP", "RVW", "SANDBOX", "SBX", "SIT", "CERT",
 ]  # fmt: skip
-
-
-@cache
-def _re2(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors, options.max_mem = False, 2**20
-    return re2.compile(pattern, options)
-
-
-def _valid_re2(pattern: str) -> str:
-    if len(pattern.encode()) > MAX_PATTERN_BYTES:
-        raise ValueError(f"is longer than the limit of {MAX_PATTERN_BYTES} bytes")
-    try:
-        _re2(pattern)
-    except re2.error as error:
-        reason = error.args[0].decode() if isinstance(error.args[0], bytes) else error
-        raise ValueError(
-            f"is not an RE2 pattern ({reason}). RE2 has no backreferences or lookaround"
-        ) from None
-    return pattern
 
 
 def _valid_regex(pattern: str) -> str:
@@ -66,8 +45,8 @@ class Tables(StrictModel):
 
     mode: Literal["all", "specific", "patterns"] = "all"
     names: frozenset[str] = frozenset()
-    include: list[Annotated[str, AfterValidator(_valid_re2)]] = []
-    exclude: list[Annotated[str, AfterValidator(_valid_re2)]] = []
+    include: list[Pattern] = []
+    exclude: list[Pattern] = []
 
     @model_validator(mode="after")
     def _fits_its_mode(self) -> Self:
@@ -79,10 +58,10 @@ class Tables(StrictModel):
         return self
 
     def holds(self, name: str) -> bool:
-        if any(_re2(pattern).fullmatch(name) for pattern in self.exclude):
+        if any(matches_whole(pattern, name) for pattern in self.exclude):
             return False
         return (
-            self.mode == "all" or name in self.names or any(_re2(one).fullmatch(name) for one in self.include)
+            self.mode == "all" or name in self.names or any(matches_whole(one, name) for one in self.include)
         )
 
 

@@ -1,0 +1,64 @@
+"""What a URN says by itself, without a call to DataHub."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import quote
+
+_COLUMN = re.compile(r"urn:li:schemaField:\((urn:li:\w+:\(.*\)|[^,]+),(.+)\)", re.DOTALL)
+_ON_A_PLATFORM = re.compile(r"urn:li:\w+:\(urn:li:dataPlatform:([^,]+),(.+),([^,]+)\)", re.DOTALL)
+_OF_A_TOOL = re.compile(
+    r"urn:li:(?:chart|dashboard|dataFlow|dataJob):\((?:urn:li:dataFlow:\()?([^,]+),(.+)\)", re.DOTALL
+)
+_ESCAPED = re.compile("%2C|%28|%29|%E2%90%9F")
+_PAGES = {
+    "corpuser": "user",
+    "corpGroup": "group",
+    "dataFlow": "pipelines",
+    "dataJob": "tasks",
+    "mlModel": "mlModels",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Asset:
+    """An entity. A column answers for its dataset, whose URN and name these then are."""
+
+    urn: str
+    type: str
+    name: str
+    platform: str | None = None
+    env: str | None = None
+    column: str | None = None
+
+    def link(self, base_url: str) -> str:
+        page = quote(_PAGES.get(self.type, self.type), safe="")
+        return f"{base_url.rstrip('/')}/{page}/{quote(self.urn, safe=':', errors='replace')}"
+
+
+@lru_cache(maxsize=4096)
+def asset_of(urn: str) -> Asset:
+    column = None
+    if found := _COLUMN.fullmatch(urn):
+        urn, column = found[1], plain_field_path(_unescaped(found[2]))
+    kind, _, name = urn.removeprefix("urn:li:").partition(":")
+    platform = env = None
+    if found := _ON_A_PLATFORM.fullmatch(urn):
+        platform, name, env = found.groups()
+    elif found := _OF_A_TOOL.fullmatch(urn):
+        platform, parts = found[1], found[2].replace(")", "").split(",")
+        name, env = (parts[0] if kind == "dataFlow" else parts[-1]), (parts[1].upper() if parts[1:] else None)
+    return Asset(urn, kind, _unescaped(name or urn), platform, env, column)
+
+
+def plain_field_path(path: str) -> str:
+    """`[version=2.0].[type=struct].a.[type=int].b` is `a.b`."""
+    return (
+        re.sub(r"\[(?:version|key|type)=[^\]]*\]\.?", "", path).rstrip(".")
+        if path.startswith("[version=2")
+        else path
+    )
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: {"%2C": ",", "%28": "(", "%29": ")"}.get(found[0], "\u241f"), text)

@@ -1,0 +1,1 @@
+"""DataHub's tags and terms as Snowflake's tags. Private: see `hubwire.__all__`."""

@@ -1,0 +1,70 @@
+"""Finds what a URN means in Snowflake. DataHub lowers its URNs' case, which matters to Snowflake."""
+
+import re
+from dataclasses import dataclass
+
+from hubwire.clients.snowflake import Row, SnowflakeClient
+from hubwire.model.errors import PermanentError
+from hubwire.model.urns import Asset
+
+
+@dataclass(frozen=True)
+class Target:
+    schema: str
+    """Quoted, with its database."""
+    alter: str
+    """The start of a statement that sets or unsets a tag on it."""
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def as_if_unquoted(name: str) -> str:
+    """Snowflake takes a plain name that is not quoted for its upper case."""
+    return name.upper() if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) else name
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def like(name: str) -> str:
+    """SHOW's pattern ignores case. It may match too much, so its rows are checked."""
+    return f"LIKE {literal(name.replace(chr(92), '_'))}"
+
+
+def find_target(snowflake: SnowflakeClient, asset: Asset, platform_instance: str | None) -> Target:
+    name = asset.name
+    if platform_instance and name.lower().startswith(f"{platform_instance.lower()}."):
+        name = name[len(platform_instance) + 1 :]
+    parts = name.split(".")
+    if len(parts) != 3:
+        raise PermanentError(
+            f"{name} is ambiguous: it is not database.schema.table. Is platform_instance set?"
+        )
+    database = identifier(_only(snowflake.run(f"SHOW DATABASES {like(parts[0])}"), name=parts[0])["name"])
+    found = _only(
+        snowflake.run(f"SHOW OBJECTS {like(parts[2])} IN DATABASE {database}"),
+        schema_name=parts[1],
+        name=parts[2],
+    )
+    schema = f"{database}.{identifier(found['schema_name'])}"
+    whole = f"{'VIEW' if 'VIEW' in found['kind'] else 'TABLE'} {schema}.{identifier(found['name'])}"
+    if asset.column is None:
+        return Target(schema, f"ALTER {whole}")
+    column = _only(snowflake.run(f"SHOW COLUMNS IN {whole}"), column_name=asset.column)["column_name"]
+    return Target(schema, f"ALTER {whole} MODIFY COLUMN {identifier(column)}")
+
+
+def _only(rows: list[Row], **wanted: str) -> Row:
+    name = ".".join(wanted.values())
+    matches = [row for row in rows if all(row[key].lower() == value.lower() for key, value in wanted.items())]
+    # A URN that has kept its case says which is meant.
+    if len(matches) > 1 and name != name.lower():
+        matches = [row for row in matches if wanted.items() <= row.items()] or matches
+    if not matches:
+        raise PermanentError(f"Snowflake has no {name}, or the role cannot see it.")
+    if len(matches) > 1:
+        raise PermanentError(f"{name} is ambiguous: {len(matches)} of Snowflake's names differ only in case.")
+    return matches[0]

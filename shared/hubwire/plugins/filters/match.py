@@ -1,0 +1,198 @@
+"""The `match` filter.
+
+A condition is true, false, or None when it depends on a field that has not been read. So one compiled
+condition serves for a whole event, for a change log's leading fields, and for choosing the topics.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from hubwire.model.changes import added_and_removed, stamp_of, subject_of
+from hubwire.model.event import CHANGE_LOG, FIELDS, LEADING_FIELDS, OWNER_CATEGORIES
+from hubwire.model.names import suggest
+from hubwire.model.patterns import Pattern, from_glob, matches_whole
+from hubwire.model.plugin import Services
+from hubwire.model.settings import OneOrMore, StrictModel
+from hubwire.plugins.filters.paths import UNKNOWN, parse_path, values_at
+
+Body = dict[str, Any]
+Condition = Callable[[str, Body], bool | None]
+Reading = Callable[[str, Body], list[Any]]
+
+_UNREAD = dict.fromkeys(FIELDS[CHANGE_LOG] - LEADING_FIELDS, UNKNOWN)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+class Test(StrictModel):
+    """Holds if any value at its place passes. Written as a value or a list, it means `equals`."""
+
+    equals: Annotated[list[str | bool | int | float], BeforeValidator(_listed)] | None = None
+    glob: OneOrMore = []
+    regex: Annotated[list[Pattern], BeforeValidator(_listed)] = []
+    exists: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("needs exactly one of equals, glob, regex and exists")
+        return self
+
+
+def _known_path(path: str) -> str:
+    first, known = parse_path(path)[0], frozenset().union(*FIELDS.values())
+    if first not in known:
+        raise ValueError(f"no event has a field {first}. {suggest(first, known)}")
+    return path
+
+
+Tested = Annotated[
+    Test, BeforeValidator(lambda value: value if isinstance(value, dict) else {"equals": value})
+]
+
+
+class Match(StrictModel):
+    """Every key must hold."""
+
+    event_type: OneOrMore | None = None
+    platform: Tested | None = None
+    env: Tested | None = None
+    entity_type: Tested | None = None
+    name: Tested | None = None
+    column: Tested | None = None
+    actor: Tested | None = None
+    added: Tested | None = None
+    removed: Tested | None = None
+    where: dict[Annotated[str, AfterValidator(_known_path)], Tested] = {}
+    all: list["Match"] = []
+    any: list["Match"] | None = None
+    not_: "Match | None" = Field(None, alias="not")
+
+    def event_types(self) -> set[str]:
+        """Those that can pass."""
+        holds = _compile(self)
+        return {
+            name
+            for name, fields in FIELDS.items()
+            if holds(name, dict.fromkeys(fields, UNKNOWN)) is not False
+        }
+
+    def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
+        yield from ((("event_type",), name) for name in self.event_type or [])
+        inner: list[tuple[tuple[Any, ...], Match]] = [(("not",), self.not_)] if self.not_ else []
+        inner += [
+            ((key, index), one)
+            for key in ("all", "any")
+            for index, one in enumerate(getattr(self, key) or [])
+        ]
+        yield from (((*at, *deeper), name) for at, one in inner for deeper, name in one.named_types())
+
+
+class MatchFilter:
+    """Pass events by what they are about, who made them, and what they hold."""
+
+    Config = Match
+
+    def __init__(self, config: Match, services: Services) -> None:
+        self._holds = _compile(config)
+
+    def accepts(self, event_type: str, body: Body) -> bool:
+        return self._holds(event_type, body) is True
+
+    def may_accept(self, leading_fields: Body) -> bool:
+        return self._holds(CHANGE_LOG, _UNREAD | leading_fields) is not False
+
+
+def _compile(match: Match) -> Condition:
+    parts: list[Condition] = []
+    if (types := match.event_type) is not None:
+        parts.append(lambda event_type, body: event_type in types)
+    parts += [_tested(reading, test) for name, reading in _TERMS.items() if (test := getattr(match, name))]
+    parts += [_tested(_path(path), test) for path, test in match.where.items()]
+    parts += map(_compile, match.all)
+    if match.any is not None:
+        options = list(map(_compile, match.any))
+        parts.append(lambda *event: _either(True, (one(*event) for one in options)))
+    if match.not_:
+        inner = _compile(match.not_)
+        parts.append(lambda *event: None if (verdict := inner(*event)) is None else not verdict)
+    return lambda *event: _either(False, (one(*event) for one in parts))
+
+
+def _either(decisive: bool, verdicts: Iterable[bool | None]) -> bool | None:
+    result: bool | None = not decisive
+    for verdict in verdicts:
+        if verdict is decisive:
+            return decisive
+        result = None if verdict is None else result
+    return result
+
+
+def _tested(reading: Reading, test: Test) -> Condition:
+    # The flag keeps true apart from 1.
+    equal = {(value, isinstance(value, bool)) for value in test.equals or []}
+    patterns = [*test.regex, *map(from_glob, test.glob)]
+
+    def passes(value: Any) -> bool:
+        if isinstance(value, dict):
+            return False
+        is_text = isinstance(value, str)
+        return (value, isinstance(value, bool)) in equal or (
+            is_text and any(matches_whole(one, value) for one in patterns)
+        )
+
+    def holds(event_type: str, body: Body) -> bool | None:
+        values = reading(event_type, body)
+        if UNKNOWN in values:
+            return None
+        return any(map(passes, values)) if test.exists is None else bool(values) is test.exists
+
+    return holds
+
+
+def _path(path: str) -> Reading:
+    steps = parse_path(path)
+    if steps == ("category",):
+        return lambda _, body: (
+            OWNER_CATEGORIES if body.get("category") in OWNER_CATEGORIES else values_at(body, steps)
+        )
+    return lambda _, body: values_at(body, steps)
+
+
+def _of_subject(attribute: str) -> Reading:
+    def reading(event_type: str, body: Body) -> list[Any]:
+        if UNKNOWN in (body.get("entityUrn"), body.get("sourceUrn")):
+            return [UNKNOWN]
+        value = getattr(subject_of(body), attribute, None)
+        own = values_at(body, ("entityType",)) if attribute == "type" else []
+        return own if value is None else [value, *own]
+
+    return reading
+
+
+def _actor(event_type: str, body: Body) -> list[Any]:
+    if UNKNOWN in (body.get("auditStamp"), body.get("created")):
+        return [UNKNOWN]
+    return values_at(stamp_of(body), ("actor",))
+
+
+def _difference(which: int) -> Reading:
+    def reading(event_type: str, body: Body) -> list[Any]:
+        if body.get("aspect") is UNKNOWN:
+            return [UNKNOWN]
+        return added_and_removed(body)[which] if event_type == CHANGE_LOG else []
+
+    return reading
+
+
+_TERMS: dict[str, Reading] = {
+    **{name: _of_subject(name) for name in ("platform", "env", "name", "column")},
+    "entity_type": _of_subject("type"),
+    "actor": _actor,
+    "added": _difference(0),
+    "removed": _difference(1),
+}

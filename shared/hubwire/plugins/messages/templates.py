@@ -1,0 +1,107 @@
+"""Users' Jinja templates, in a sandbox. What they give is plain text, or plain JSON values."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from typing import Annotated, Any
+
+import jinja2
+from jinja2.meta import find_undeclared_variables
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import AfterValidator
+
+from hubwire.model import jsonio
+from hubwire.model.changes import parsed_aspect, stamp_of, subject_of
+from hubwire.model.errors import PermanentError
+from hubwire.model.event import Event
+from hubwire.model.names import suggest
+from hubwire.plugins.messages.sentences import sentence_of
+
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
+_NAMES: dict[str, Callable[[Event], Any]] = {
+    "id": lambda event: event.id,
+    "event_type": lambda event: event.event_type,
+    "event": lambda event: event.body,
+    "meta": lambda event: event.meta,
+    "sentence": lambda event: str(sentence_of(event)),
+    "actor": lambda event: sentence_of(event).actor,
+    "time": lambda event: stamp_of(event.body).get("time"),
+    "asset": lambda event: subject_of(event.body),
+    "entity": lambda event: event.meta.get("entity"),
+    "aspect": lambda event: parsed_aspect(event.body, "aspect"),
+    "previous_aspect": lambda event: parsed_aspect(event.body, "previousAspectValue"),
+}
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `aspect.values` means the field, not the dict's method.
+        return (
+            obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
+        )
+
+
+_SANDBOX = _Sandbox(undefined=jinja2.StrictUndefined)
+
+
+@cache
+def _compile(source: str) -> tuple[jinja2.Template, set[str]]:
+    return _SANDBOX.from_string(source), find_undeclared_variables(_SANDBOX.parse(source))
+
+
+def _checked(source: str) -> str:
+    try:
+        _, names = _compile(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise ValueError(f"is not a valid template, on its line {error.lineno}: {error.message}") from None
+    for name in names - _NAMES.keys():
+        raise ValueError(f"a template has no {name}. {suggest(name, _NAMES)}")
+    return source
+
+
+def check_json(value: Any) -> Any:
+    return _each_text(value, _checked)
+
+
+Template = Annotated[str, AfterValidator(_checked)]
+
+
+def render(source: str, event: Event) -> str:
+    template, names = _compile(source)
+    known = {name: value for name in names if (value := _NAMES[name](event)) is not None}
+    try:
+        return template.render(known)
+    except jinja2.TemplateError as error:
+        raise PermanentError(f"The template cannot be filled in: {error.message}.") from None
+
+
+def render_json(structure: Any, event: Event) -> Any:
+    """Fill in each text of a structure. One that is a single `{{ expression }}` keeps its value's type."""
+
+    def fill(source: str) -> Any:
+        if whole := _ONE_EXPRESSION.fullmatch(source):
+            return jsonio.loads(render(f"{{{{ ({whole[1].strip('-')}) | as_json }}}}", event))
+        return render(source, event)
+
+    return _each_text(structure, fill)
+
+
+def _as_json(value: Any) -> str:
+    def fail(missing: Any) -> Any:
+        # Turning an undefined value into text raises the error that names it.
+        return str(missing) if isinstance(missing, jinja2.Undefined) else asdict(missing)
+
+    return json.dumps(value, default=fail)
+
+
+_SANDBOX.filters["as_json"] = _as_json
+
+
+def _each_text(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _each_text(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_each_text(child, change) for child in value]
+    return change(value) if isinstance(value, str) else value

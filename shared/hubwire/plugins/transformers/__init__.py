@@ -1,0 +1,1 @@
+"""Built-in transformers. Private: see `hubwire.__all__`."""
