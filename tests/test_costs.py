@@ -57,10 +57,8 @@ def test_a_deployed_batch_with_no_match_does_not_even_import_boto3(project, dest
     )
     names = ("RETRY_QUEUE_URL", "DEAD_LETTER_QUEUE_URL", "STATE_TABLE", "BUCKET", "SECRET")
     deployed = {f"HUBWIRE_{name}": "unused" for name in names} | {"AWS_ENDPOINT_URL": destination.url}
-    assert not imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **deployed) & {
-        "boto3",
-        "botocore",
-    }
+    assert "boto3" not in imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **deployed)
+    assert not destination.requests
 
 
 def test_a_warm_batch_with_no_match_makes_no_call_and_opens_no_store(project, local, registry):

@@ -189,6 +189,21 @@ class TestAcknowledgements:
             assert deployed(tags("a", "b")) == counts(delivered=2)
             assert tickets == ([0, 1] if days != 0.2 else [0, 1, 0, 1])
 
+    def test_a_receipt_that_cannot_be_stored_at_first_is_stored_later_and_nothing_is_sent_twice(
+        self, deployed, acting
+    ):
+        tickets, faults = acting(send_once=True), [EndpointConnectionError(endpoint_url="dynamodb")]
+
+        def fail_once(params, **_):
+            if faults and "#receipt#" in params["Item"]["pk"]["S"]:
+                raise faults.pop()
+
+        deployed.client("dynamodb").meta.events.register("before-parameter-build.dynamodb.PutItem", fail_once)
+        deployed(tags("a", "b"))
+        deployed.restart()
+        deployed(tags("a", "b"))
+        assert (tickets, faults) == ([0, 1], [])
+
     def test_without_receipts_a_rewind_replays_with_the_same_ids(self, project, deployed, destination):
         project.pipeline()
         deployed(tags("a"))

@@ -131,7 +131,7 @@ class _Batch:
                 self._deliver()
             except _InTheWayError:
                 assert self._in_the_way is not None
-        self._runtime.receipts.write()
+        self._runtime.receipts.catch_up()
         if self._in_the_way:
             self._progress.save(forget_tries=True)
             self._in_the_way.log(logging.ERROR, "stops the pipeline", self._in_the_way.failure or _NO_HEADWAY)

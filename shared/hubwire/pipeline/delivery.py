@@ -201,12 +201,10 @@ class Delivery:
                 self._fail([item], failure)
 
     def _delivered(self, items: list[Item]) -> None:
-        if self._steps.send_once:
-            self._receipts.owe(item.id for item in items)
         for item in items:
             self._settlement.ended(item, Outcome.DELIVERED)
         if self._steps.send_once:
-            self._receipts.write()
+            self._receipts.leave([item.id for item in items])
 
     def _fail(self, items: list[Item], failure: Failure) -> None:
         for item in items:

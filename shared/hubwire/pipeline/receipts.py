@@ -1,9 +1,5 @@
 """Receipts keep a redelivered event from making a second message or ticket."""
 
-import threading
-from collections import deque
-from collections.abc import Iterable
-
 from hubwire.model.names import slug
 from hubwire.model.parallel import in_order
 from hubwire.stores.base import Entry, Key, State, read, update
@@ -16,31 +12,24 @@ class Receipts:
     def __init__(self, state: State, pipeline: str) -> None:
         self._state = state
         self._prefix = f"{slug(pipeline)}#receipt#"
-        self._owed: deque[str] = deque()
-        self._lock = threading.Lock()
+        self._owed: set[str] = set()
+        """Sent, but not yet stored."""
 
     def exists(self, event_id: str) -> bool:
-        with self._lock:
-            if event_id in self._owed:
-                return True
-        return bool(read(self._state, self._key(event_id)).value)
+        return event_id in self._owed or bool(read(self._state, self._key(event_id)).value)
 
-    def owe(self, event_ids: Iterable[str]) -> None:
-        """Note what was sent. It is remembered here until `write` succeeds."""
-        with self._lock:
-            self._owed.extend(event_ids)
+    def leave(self, event_ids: list[str]) -> None:
+        self._owed.update(event_ids)
+        # A digest leaves thousands at once.
+        list(in_order(self._write, event_ids, _WRITERS) if event_ids[1:] else map(self._write, event_ids))
 
-    def write(self) -> None:
-        if not self._owed:
-            return
-        with self._lock:
-            # A digest owes thousands at once.
-            for event_id in in_order(self._write_one, list(self._owed), _WRITERS):
-                self._owed.remove(event_id)
+    def catch_up(self) -> None:
+        """Store those that an outage kept from being stored."""
+        self.leave(list(self._owed))
 
-    def _write_one(self, event_id: str) -> str:
+    def _write(self, event_id: str) -> None:
         update(self._state, self._key(event_id), dict, lifetime=LIFETIME, known=Entry({}))
-        return event_id
+        self._owed.discard(event_id)
 
     def _key(self, event_id: str) -> Key:
         return self._prefix + event_id, "receipt"

@@ -53,7 +53,7 @@ def memory_key(name: str) -> str:
 
 def phase(state: Value) -> str:
     holds = {
-        "removed": state and not state.get("fingerprint"),
+        "removed": state.get("fingerprint", "") is None,
         "paused": state.get("paused"),
         "running": state.get("running"),
         "waiting": state.get("waiting"),

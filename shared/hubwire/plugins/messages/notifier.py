@@ -57,6 +57,7 @@ class Notifier(ABC):
         self._title = title
         self._services = services
         self._gathered: dict[tuple[str, ...], list[tuple[Event, Sentence, Message]]] = {}
+        self._next_digest_at = 0.0
         self.flush = self._send_digests if wording.digest else None
         self.rate_limit = None if wording.digest else self.rate
 
@@ -100,8 +101,9 @@ class Notifier(ABC):
 
     def _send_digests(self) -> None:
         gathered, self._gathered = self._gathered, {}
-        for number, (recipients, entries) in enumerate(gathered.items()):
-            self._services.sleep(1 / self.rate if number else 0)
+        for recipients, entries in gathered.items():
+            self._services.sleep(max(self._next_digest_at - self._services.now(), 0))
+            self._next_digest_at = self._services.now() + 1 / self.rate
             message = entries[0][2]
             if len(entries) > 1:
                 title, text = summarize([sentence for _, sentence, _ in entries])

@@ -8,7 +8,7 @@ from hubwire.model.urns import asset_of
 from hubwire.plugins.services import PipelineServices
 
 MAX_AGE = 60
-_MAX_ENTITIES, _AT_ONCE = 20_000, 100
+_AT_ONCE = 100
 
 _GOVERNED = ("ownership", "globalTags", "domains")
 # The aspect that holds each type's name comes first. DataHub refuses an aspect that a type does not have.
@@ -35,10 +35,13 @@ class Directory:
         self._services = services
         self._known: dict[str, tuple[float, dict[str, Any]]] = {}
 
+    def forget_old(self) -> None:
+        """Call it between batches, when no other thread is reading."""
+        now = self._services.now()
+        self._known = {urn: entry for urn, entry in self._known.items() if entry[0] > now}
+
     def load(self, urns: Iterable[str], *, again: bool = False) -> None:
         now = self._services.now()
-        if len(self._known) > _MAX_ENTITIES:
-            self._known = {}
         wanted = (urn for urn in set(urns) if asset_of(urn).type in _ASPECTS)
         stale = (urn for urn in wanted if again or self._known.get(urn, (now, {}))[0] <= now)
         while some := {urn: _ASPECTS[asset_of(urn).type] for urn in islice(stale, _AT_ONCE)}:

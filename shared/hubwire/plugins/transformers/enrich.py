@@ -30,6 +30,7 @@ class EnrichTransformer:
     def prefetch(self, events: list[Event]) -> None:
         """Assets are read anew for each batch, since its events say that they have changed."""
         self._downstreams = {}
+        self._directory.forget_old()
         assets = {asset.urn for event in events if (asset := subject_of(event.body))}
         self._directory.load(assets, again=True)
         related = [urn for asset in assets for some in self._related(asset) for urn in some]
