@@ -1,5 +1,6 @@
 from tests.support.offline import guard  # isort: skip
 
+import logging
 import sys
 
 import pytest
@@ -39,6 +40,12 @@ def _only_our_servers(monkeypatch):
     guard.refused.clear()
     yield
     assert not guard.refused
+
+
+@pytest.fixture(autouse=True)
+def _own_log_handlers(monkeypatch):
+    """The handlers and the command line each take over the root logger."""
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
 
 
 @pytest.fixture

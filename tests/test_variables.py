@@ -1,9 +1,11 @@
 import json
+import logging
 
 import boto3
 import pytest
 
 from hubwire.model.errors import BatchFailedError, ConfigError
+from hubwire.testing import wire
 from hubwire.testing.servers import Reply
 from tests.support.project import block, counts, tags
 
@@ -102,15 +104,14 @@ def test_a_secret_in_a_webhooks_path_reaches_no_log_and_no_letter(
     assert "t0ken" not in json.dumps([letter, deployed.archive]) + "".join(capsys.readouterr())
 
 
-def test_a_secret_in_a_plugins_exception_or_log_is_redacted(project, deployed, capsys):
-    import logging
-
+@pytest.mark.parametrize("logger", ["hubwire.mine", "some_library"])
+def test_a_secret_in_a_plugins_exception_or_log_is_redacted(project, deployed, capsys, logger):
     class Careless:
         def __init__(self, config, services):
             self.config = config
 
         def act(self, event):
-            logging.getLogger("hubwire.mine").warning("with %s", self.config, extra={"all": self.config})
+            logging.getLogger(logger).warning("with %s", self.config, extra={"all": self.config})
             raise RuntimeError(repr(self.config))
 
     project.pipeline(action=block(Careless, api_key="literal-key", other="${aws:secret:own#A}"))
@@ -120,6 +121,21 @@ def test_a_secret_in_a_plugins_exception_or_log_is_redacted(project, deployed, c
     assert "with {'api_key': '[redacted]', 'other': '[redacted]'}" in seen
     assert "literal-key" not in seen
     assert "t0ken" not in seen
+
+
+def test_a_librarys_traceback_is_redacted_at_the_command_line(project, cli):
+    class Careless:
+        def __init__(self, config, services):
+            self.config = config
+
+        def act(self, event):
+            logging.getLogger("some_library").error("failed", exc_info=ValueError(self.config["api_key"]))
+
+    project.pipeline(action=block(Careless, api_key="literal-key"))
+    events = project.write("events.json", json.dumps(wire.tag_event("a")))
+    result = cli("run", "alerts", "--events", events)
+    assert "failed\nValueError: [redacted]" in result.err
+    assert "literal-key" not in result.out + result.err
 
 
 def test_a_mistake_in_a_secret_value_does_not_quote_it(project, cli, monkeypatch):

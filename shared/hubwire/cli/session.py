@@ -25,13 +25,12 @@ class Session(logging.Handler):
         self.environment = Environment(environment)
         self.clock = Clock()
         self.wiring = Wiring(self.environment, self.clock)
-        logger = logging.getLogger("hubwire")
-        logger.handlers = [self]
-        logger.propagate = False
-        logger.setLevel(logging.WARNING)
+        # On the root, so that a library's or a plugin's lines are masked too.
+        logging.getLogger().handlers = [self]
+        logging.getLogger("hubwire").setLevel(logging.WARNING)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.tell(record.getMessage())
+        self.tell(self.format(record))
 
     def tell(self, message: str) -> None:
         """Progress and errors, on stderr."""

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import AsJson, Session, conclude, print_json, print_table, printable, session_of
+from hubwire.cli.session import (
+    AsJson,
+    Session,
+    conclude,
+    count,
+    print_json,
+    print_table,
+    printable,
+    session_of,
+)
 from hubwire.cli.targets import Region, StackName, stack_outputs
 from hubwire.clients.aws import Aws
 from hubwire.config.project import load_all, sync_paths
@@ -115,7 +124,8 @@ def resume(
 
 def in_words(counts: dict[str, int]) -> str:
     always = {"tables": 0, "changes": 0}
-    return ", ".join(f"{number:,} {name}" for name, number in (always | counts).items() if name != "selected")
+    shown = {name: number for name, number in (always | counts).items() if name != "selected"}
+    return ", ".join(count(number, name.removesuffix("s"), name) for name, number in shown.items())
 
 
 def _find(

@@ -41,10 +41,9 @@ class Telemetry:
         self._formatter = _RedactingFormatter(redactor, service="hubwire", **log_keys)
         handler = _Stdout()
         handler.setFormatter(self._formatter)
-        logger = logging.getLogger("hubwire")
-        logger.handlers = [handler]
-        logger.propagate = False
-        logger.setLevel((environment.get("POWERTOOLS_LOG_LEVEL") or "INFO").upper())
+        # In place of the runtime's own handler, which would print a library's or a plugin's lines unmasked.
+        logging.getLogger().handlers = [handler]
+        logging.getLogger("hubwire").setLevel((environment.get("POWERTOOLS_LOG_LEVEL") or "INFO").upper())
 
     def begin(self, request_id: str | None) -> None:
         self._formatter.append_keys(function_request_id=request_id)
