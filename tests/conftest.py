@@ -17,6 +17,7 @@ from hubwire.testing.rawtree import RawTree
 from hubwire.testing.servers import Registry, Server
 from tests.support.clock import FakeClock
 from tests.support.deployed import Deployed
+from tests.support.postgres import postgres_server
 from tests.support.project import Context, Project, Result, block, offset_of
 from tests.support.scheduled import Scheduled
 
@@ -98,6 +99,12 @@ def kafka():
     with EmbeddedKafka() as cluster:
         guard.allow(cluster.bootstrap.split(":")[1])
         yield cluster
+
+
+@pytest.fixture
+def postgres():
+    with postgres_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -6,8 +6,10 @@ import platform
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import boto3
 import pytest
@@ -237,3 +239,41 @@ def test_the_sync_function_runs_a_due_sync_on_the_built_layer(built, project, re
     with emulator(built, ROOT / "functions/sync", **settings) as invoke:
         assert json.loads(invoke(TICK)) == {"syncs": 1, "queued": 1}
     assert published(datahub) == {"demo.orders"}
+
+
+def build_with(requirement, folder, most=None):
+    """Build the runtime layer with a user's own package, as `sam build` does, perhaps with less room."""
+    recipe = shutil.copytree(ROOT / "layers/runtime", folder / "runtime")
+    (recipe / "extra-requirements.txt").write_text(requirement)
+    script = recipe / "build.py"
+    if most:
+        script.write_text(script.read_text().replace("MAX_MIB = 248", f"MAX_MIB = {most}"))
+    command = [sys.executable, script, folder / "RuntimeLayer/python"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@on_x86
+def test_datahubs_postgres_source_fits_in_the_layer_and_runs_there(
+    project, recipe, datahub, postgres, tmp_path
+):
+    result = build_with(f"acryl-datahub[postgres]=={version('acryl-datahub')}", tmp_path)
+    assert result.returncode == 0, result.stderr
+    port, sql = postgres
+    sql("CREATE TABLE orders (id int); CREATE VIEW recent AS SELECT id FROM orders")
+    config = {"host_port": f"127.0.0.1:{port}", "username": "hubwire", "database": "postgres"}
+    recipe({"source": {"type": "postgres", "config": config}})
+    settings = {"AWS_SAM_LOCAL": "true", "HUBWIRE_CONFIG_DIR": str(project.config), "TMPDIR": str(tmp_path)}
+    with emulator(tmp_path, ROOT / "functions/sync", **settings) as invoke:
+        assert json.loads(invoke(TICK)) == {"syncs": 1, "queued": 1}
+    orders, recent = (wire.dataset_urn(f"postgres.public.{one}", "postgres") for one in ("orders", "recent"))
+    # A column's lineage comes from parsing the view's SQL.
+    (column,) = datahub.get(recent, "upstreamLineage")["fineGrainedLineages"]
+    assert column["upstreams"] == [f"urn:li:schemaField:({orders},id)"]
+
+
+def test_a_layer_that_is_too_large_first_loses_the_extras_bytecode_and_then_names_them(tmp_path):
+    result = build_with(f"sqlglot=={version('sqlglot')}", tmp_path, most=50)
+    assert result.returncode == 1
+    assert "The largest extras, in MiB: sqlglot " in result.stderr
+    python = tmp_path / "RuntimeLayer/python"
+    assert [(python / name / "__pycache__").exists() for name in ("hubwire", "sqlglot")] == [True, False]
