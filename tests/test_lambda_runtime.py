@@ -271,6 +271,14 @@ def test_datahubs_postgres_source_fits_in_the_layer_and_runs_there(
     assert column["upstreams"] == [f"urn:li:schemaField:({orders},id)"]
 
 
+def test_an_extra_that_conflicts_with_the_pins_is_named(tmp_path):
+    result = build_with("jinja2<3", tmp_path)
+    assert result.returncode == 1
+    assert "jinja2<3" in result.stderr
+    assert "extra-requirements.txt cannot be installed" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
 def test_a_layer_that_is_too_large_first_loses_the_extras_bytecode_and_then_names_them(tmp_path):
     result = build_with(f"sqlglot=={version('sqlglot')}", tmp_path, most=50)
     assert result.returncode == 1

@@ -42,7 +42,12 @@ def _install(target: Path, *names: str) -> None:
     install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode=copy"]
     platform = [f"--python={sys.executable}", f"--python-version={VERSION}", f"--python-platform={PLATFORM}"]
     files = [f"--excludes={HERE / 'excludes.txt'}", *(f"--requirement={HERE / name}" for name in names)]
-    subprocess.run([*install, *platform, "--only-binary=:all:", f"--target={target}", *files], check=True)
+    command = [*install, *platform, "--only-binary=:all:", f"--target={target}", *files]
+    if subprocess.run(command, check=False).returncode:
+        sys.exit(
+            f"{names[-1]} cannot be installed, for the reason above. Each package needs a wheel for Lambda, "
+            "and must agree with the versions in layers/runtime/requirements.txt."
+        )
 
 
 def _mebibytes(path: Path) -> float:
