@@ -1,18 +1,20 @@
 """hubwire dlq: dead letters, and what the backstop holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import AsJson, Session, count, print_json, print_table, session_of
+from hubwire.cli.session import AsJson, Session, count, print_json, print_table, session_of, to_the_second
 from hubwire.cli.targets import Region, StackName, Target, find_targets
 from hubwire.decode.decoder import Decoder
 from hubwire.decode.schemas import Schemas
+from hubwire.model import jsonio
 from hubwire.model.errors import ConfigError, DecodeError, HubwireError
 from hubwire.model.event import EVENT_TYPES
-from hubwire.model.letter import Letter, iso_time, to_text
+from hubwire.model.letter import Letter
 from hubwire.model.outcome import Outcome
 from hubwire.model.record import place_of
 from hubwire.model.settings import seconds_in
@@ -36,7 +38,7 @@ class _Choice:
     session: Session
     by_target: list[tuple[Target, list[Found]]]
 
-    @property
+    @cached_property
     def letters(self) -> list[Letter]:
         return sorted(
             (one.letter for _, found in self.by_target for one in found), key=lambda one: one.failed_at
@@ -131,7 +133,7 @@ def export(
     Example: hubwire dlq export --pipeline pii_alerts -o letters.jsonl
     """
     choice = _choose(context)
-    text = "".join(f"{to_text(letter.to_dict())}\n" for letter in choice.letters)
+    text = "".join(f"{jsonio.ascii_text(letter.to_dict())}\n" for letter in choice.letters)
     if output is None:
         print(text, end="")
     else:
@@ -211,7 +213,7 @@ def _row(letter: Letter) -> list[str]:
     failure = letter.failure
     error = f"{failure.error_type}: {failure.message}"
     error = error if len(error) <= 160 else f"{error[:157]}..."
-    when = f"{iso_time(letter.failed_at)[:19]}Z"
+    when = to_the_second(letter.failed_at)
     return [letter.id[:12], letter.pipeline, when, place_of(letter.record), failure.stage, error]
 
 

@@ -15,6 +15,7 @@ from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.wiring import Wiring
 from hubwire.model.deadline import Clock
+from hubwire.model.letter import iso_time
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -78,6 +79,10 @@ def conclude(name: str, done: str, as_json: bool) -> None:
         print_json({done: name})
     else:
         print(f"{name} is {done}.")
+
+
+def to_the_second(seconds: float) -> str:
+    return f"{iso_time(seconds)[:19]}Z"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

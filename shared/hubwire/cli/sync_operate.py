@@ -14,6 +14,7 @@ from hubwire.cli.session import (
     print_table,
     printable,
     session_of,
+    to_the_second,
 )
 from hubwire.cli.targets import Region, StackName, stack_outputs
 from hubwire.clients.aws import Aws
@@ -21,7 +22,6 @@ from hubwire.config.project import load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.sync import aws_sync_stores, sync_stores
 from hubwire.model.errors import ConfigError
-from hubwire.model.letter import iso_time
 from hubwire.model.names import suggest
 from hubwire.stores.local import LocalQueue
 from hubwire.sync import schedule
@@ -175,4 +175,4 @@ def _row(state: dict[str, Any]) -> list[str]:
 
 
 def _time(seconds: float | None) -> str:
-    return f"{iso_time(seconds)[:19]}Z" if seconds else "-"
+    return to_the_second(seconds) if seconds else "-"

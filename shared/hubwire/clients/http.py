@@ -14,6 +14,7 @@ from hubwire import __version__
 from hubwire.model.deadline import bounded
 from hubwire.model.errors import PermanentError, TransientError
 from hubwire.model.plugin import Response
+from hubwire.model.redaction import origin_of
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 _EXCERPT_CHARACTERS = 1000
@@ -60,7 +61,7 @@ class HttpClient:
         timeout: float = 10,
     ) -> Response:
         parts = urlsplit(url)
-        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        origin = origin_of(url)
         sent = urllib3.HTTPHeaderDict({"User-Agent": f"hubwire/{__version__}"})
         if parts.username:
             sent["Authorization"] = basic_auth(f"{unquote(parts.username)}:{unquote(parts.password or '')}")

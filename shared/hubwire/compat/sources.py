@@ -100,9 +100,7 @@ class SdkSource:
         if proposal.aspect != "schemaMetadata" or proposal.kind is not Kind.STATE:
             return True
         fields = len(proposal.value.get("fields", []))
-        if fields > attempt.max_fields:
-            size = f"{fields:,} fields, and the limit is {attempt.max_fields:,}"
-            attempt.problem(f"{proposal.urn} has {size}. Exclude it, or raise limits.fields.")
+        if not attempt.admits(proposal.urn, fields):
             return False
         if proposal.urn not in tables:
             tables.add(proposal.urn)

@@ -26,3 +26,8 @@ def dumps(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def ascii_text(value: Any) -> str:
+    """Compact JSON for a queue: SQS refuses some Unicode characters."""
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=True)

@@ -1,6 +1,5 @@
 """A parked or dead letter: a stored format, so every later release must read what this one writes."""
 
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -63,11 +62,6 @@ class Letter:
             raise ValueError(f"it has no {error}") from None
         except TypeError as error:
             raise ValueError(str(error)) from None
-
-
-def to_text(letter: dict[str, Any]) -> str:
-    # SQS refuses some Unicode characters, so the text is kept to ASCII.
-    return json.dumps(letter, separators=(",", ":"), ensure_ascii=True)
 
 
 def iso_time(seconds: float) -> str:

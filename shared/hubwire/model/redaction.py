@@ -50,6 +50,12 @@ class Redactor:
                 self.add(secret)
 
 
+def origin_of(url: str) -> str:
+    """The part of an address that may be shown: a path or a user's name is often a secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
 def _private_parts(text: str) -> list[str]:
     if "://" not in text:
         return []

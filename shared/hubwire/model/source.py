@@ -22,7 +22,6 @@ class Attempt(Protocol):
 
     id: str
     max_tables: int
-    max_fields: int
 
     def now(self) -> float: ...
 
@@ -30,6 +29,9 @@ class Attempt(Protocol):
         """Make a request, with short retries. Raises SyncError for what no other request would escape."""
 
     def count(self, name: str, more: int = 1) -> None: ...
+
+    def admits(self, table: str, fields: int) -> bool:
+        """False, and a problem, if a table has more fields than the limit."""
 
     def problem(self, message: str) -> None:
         """Something was left out. The run goes on, and ends as failed."""

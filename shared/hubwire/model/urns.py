@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 _COLUMN = re.compile(r"urn:li:schemaField:\((urn:li:\w+:\(.*\)|[^,]+),(.+)\)", re.DOTALL)
 _ON_A_PLATFORM = re.compile(r"urn:li:\w+:\(urn:li:dataPlatform:([^,]+),(.+),([^,]+)\)", re.DOTALL)
@@ -61,4 +61,4 @@ def plain_field_path(path: str) -> str:
 
 
 def _unescaped(text: str) -> str:
-    return _ESCAPED.sub(lambda found: {"%2C": ",", "%28": "(", "%29": ")"}.get(found[0], "\u241f"), text)
+    return _ESCAPED.sub(lambda found: unquote(found[0]), text)

@@ -40,13 +40,13 @@ def shared_parts() -> Parts:
     )
 
 
-def queue(properties: Json, *, retain: bool = True) -> Json:
+def queue(properties: Json) -> Json:
     common = {
         "SqsManagedSseEnabled": True,
         "MessageRetentionPeriod": QUEUE_RETENTION,
         "MaximumMessageSize": 2**20,
     }
-    return resource("AWS::SQS::Queue", common | properties, retain=retain)
+    return resource("AWS::SQS::Queue", common | properties, retain=True)
 
 
 def function(prefix: str, folder: str, memory: int, timeout: int, vpc: Any, variables: Json) -> Json:

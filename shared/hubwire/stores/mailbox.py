@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hubwire.model import jsonio
 from hubwire.model.errors import UnavailableError
-from hubwire.model.letter import VERSION, Letter, NewerFormatError, iso_time, to_text
+from hubwire.model.letter import VERSION, Letter, NewerFormatError, iso_time
 from hubwire.model.names import slug
 from hubwire.model.outcome import Failure
 from hubwire.model.record import file_record, record_id
@@ -125,14 +125,14 @@ class Mailbox:
     def _body(self, letter: Letter, archive: bool) -> str:
         """The message for a letter, once whatever it points to is stored."""
         data = letter.to_dict()
-        body = to_text(data)
+        body = jsonio.ascii_text(data)
         if archive:
             self.stores.blobs.put(self._archive_key(iso_time(letter.failed_at), letter.id), body.encode())
         if len(body) <= MAX_MESSAGE_BYTES:
             return body
         key = f"{LARGE_RECORDS}/{slug(self.pipeline)}/{letter.id}.json"
         self.stores.blobs.put(key, jsonio.dumps(data.pop("record")))
-        return to_text({**data, "record_uri": self.stores.blobs.uri(key)})
+        return jsonio.ascii_text({**data, "record_uri": self.stores.blobs.uri(key)})
 
 
 def _chunks(messages: Iterable[tuple[Letter, str]]) -> Iterator[list[tuple[Letter, str]]]:

@@ -20,7 +20,7 @@ _KEYS = {"DataHub": "its `token`, and that it may edit metadata", "RawTree": "`a
 class RunningAttempt:
     def __init__(self, run_id: str, limits: Limits, deadline: Deadline) -> None:
         self.id = run_id
-        self.max_tables, self.max_fields = limits.tables, limits.fields
+        self.max_tables = limits.tables
         self.problems: list[str] = []
         self._limits = limits
         self._deadline = deadline
@@ -39,6 +39,13 @@ class RunningAttempt:
     def count(self, name: str, more: int = 1) -> None:
         with self._lock:
             self._counts[name] += more
+
+    def admits(self, table: str, fields: int) -> bool:
+        if fields <= self._limits.fields:
+            return True
+        size = f"{fields:,} fields, and the limit is {self._limits.fields:,}"
+        self.problem(f"{table} has {size}. Exclude it, or raise limits.fields.")
+        return False
 
     def problem(self, message: str) -> None:
         self.problems.append(message)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from hubwire.model import jsonio
 from hubwire.model.event import Event
 from hubwire.model.settings import HttpUrl, StrictModel
 
@@ -27,5 +28,4 @@ def queue_message(event: Event, *, fifo: bool) -> tuple[str, dict[str, Any]]:
         # A URN is longer, and has more kinds of character, than a group's id may.
         group = sha256(event.key.encode(errors="replace")).hexdigest()
         others |= {"MessageGroupId": group, "MessageDeduplicationId": event.id}
-    # SQS refuses some Unicode characters, so the text is kept to ASCII.
-    return json.dumps(json.loads(event.to_bytes()), separators=(",", ":")), others
+    return jsonio.ascii_text(json.loads(event.to_bytes())), others

@@ -9,7 +9,7 @@ from hubwire.model.plugin import Permission
 from hubwire.model.settings import OneOrMore
 from hubwire.plugins.actions.aws_settings import AwsSettings
 from hubwire.plugins.messages.message import Message, cut, one_line
-from hubwire.plugins.messages.notifier import Linked, Notifier, Pace
+from hubwire.plugins.messages.notifier import Notifier, Pace, Wording
 from hubwire.plugins.messages.templates import Template
 from hubwire.plugins.services import PipelineServices
 
@@ -48,7 +48,7 @@ class EmailAction(Notifier):
     """What SES allows an account in its sandbox. `options.rate_limit` raises it."""
     Shape = Sender
 
-    class Config(Sender, Linked, AwsSettings):
+    class Config(Sender, Wording, AwsSettings):
         to: Addresses = []
         to_owners: bool = Field(False, description="Also to the owners that `enrich` finds.")
         fallback: Addresses = Field([], description="In the owners' place, when none has an address.")
@@ -65,7 +65,7 @@ class EmailAction(Notifier):
             return self
 
     def __init__(self, config: Config, services: PipelineServices) -> None:
-        super().__init__(config, config.base_url, config.subject, services)
+        super().__init__(config, config.subject, services)
         self._config = config
         self._aws = services.aws(config.region, config.endpoint_url)
 

@@ -7,7 +7,7 @@ from hubwire.model import jsonio
 from hubwire.model.errors import TransientError
 from hubwire.model.settings import HttpUrl
 from hubwire.plugins.messages.message import Message, cut, one_line, utf16_length
-from hubwire.plugins.messages.notifier import Linked, Notifier
+from hubwire.plugins.messages.notifier import Notifier, Wording
 from hubwire.plugins.messages.templates import Template
 from hubwire.plugins.services import PipelineServices
 
@@ -21,7 +21,7 @@ class JiraAction(Notifier):
 
     rate = 2
 
-    class Config(Linked):
+    class Config(Wording):
         url: HttpUrl = Field(description="The site, such as https://example.atlassian.net.")
         username: str = Field(description="The account's email address.")
         api_token: str
@@ -32,7 +32,7 @@ class JiraAction(Notifier):
         fields: dict[str, Any] = Field({}, description="Other fields, as Jira's API takes them.")
 
     def __init__(self, config: Config, services: PipelineServices) -> None:
-        super().__init__(config, config.base_url, config.summary, services)
+        super().__init__(config, config.summary, services)
         self._config = config
 
     def send(self, message: Message) -> None:

@@ -6,7 +6,7 @@ from hubwire.model import jsonio
 from hubwire.model.errors import PermanentError, TransientError
 from hubwire.model.settings import HttpUrl
 from hubwire.plugins.messages.message import Message, cut, utf16_length
-from hubwire.plugins.messages.notifier import Linked, Notifier
+from hubwire.plugins.messages.notifier import Notifier, Wording
 from hubwire.plugins.services import PipelineServices
 
 _SECTION_LIMIT = 3000
@@ -29,7 +29,7 @@ class SlackAction(Notifier):
 
     rate = 1
 
-    class Config(Linked):
+    class Config(Wording):
         bot_token: str | None = None
         default_channel: str | None = Field(None, description="The bot's channel.")
         webhook_url: HttpUrl | None = Field(None, description="An incoming webhook, in place of a bot.")
@@ -46,7 +46,7 @@ class SlackAction(Notifier):
             return self
 
     def __init__(self, config: Config, services: PipelineServices) -> None:
-        super().__init__(config, config.base_url, "", services)
+        super().__init__(config, "", services)
         self._config = config
 
     def send(self, message: Message) -> None:

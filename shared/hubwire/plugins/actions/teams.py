@@ -5,7 +5,7 @@ from pydantic import Field
 from hubwire.model import jsonio
 from hubwire.model.settings import HttpUrl
 from hubwire.plugins.messages.message import Message, cut
-from hubwire.plugins.messages.notifier import Linked, Notifier
+from hubwire.plugins.messages.notifier import Notifier, Wording
 from hubwire.plugins.services import PipelineServices
 
 _TEXT_BYTES, _LINK_BYTES = 20_000, 4000
@@ -17,12 +17,12 @@ class TeamsAction(Notifier):
 
     rate = 4
 
-    class Config(Linked):
+    class Config(Wording):
         webhook_url: HttpUrl = Field(description="The address of a Workflows trigger.")
         suppress_system_activity: bool = True
 
     def __init__(self, config: Config, services: PipelineServices) -> None:
-        super().__init__(config, config.base_url, "", services)
+        super().__init__(config, "", services)
         self._url = config.webhook_url
 
     def send(self, message: Message) -> None:

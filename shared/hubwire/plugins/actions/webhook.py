@@ -2,13 +2,13 @@ import base64
 import hmac
 import time
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
 from hubwire.model import jsonio
 from hubwire.model.event import Event
 from hubwire.model.plugin import Services
+from hubwire.model.redaction import origin_of
 from hubwire.model.settings import Headers, HttpUrl, OneOrMore, StrictModel
 
 
@@ -62,9 +62,7 @@ class WebhookAction:
         self._http.request("POST", self._config.url, body=body, headers=headers, timeout=self._config.timeout)
 
     def preview(self, event: Event) -> str:
-        url = urlsplit(self._config.url)
-        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        return f"POST {origin} (webhook-id {event.id})\n{self._body(event).decode()}"
+        return f"POST {origin_of(self._config.url)} (webhook-id {event.id})\n{self._body(event).decode()}"
 
     def _body(self, event: Event) -> bytes:
         if self._config.body is None:

@@ -34,9 +34,6 @@ class Pace(StrictModel):
 class Wording(Pace):
     template: Template = Field("{{ sentence }}", description="The message's text.")
     suppress_system_activity: bool = Field(False, description="Leave out what DataHub's own account does.")
-
-
-class Linked(Wording):
     base_url: HttpUrl | None = Field(None, description="DataHub's web address, for the link.")
 
 
@@ -49,11 +46,9 @@ class Notifier(ABC):
     """DataHub announces each edit twice, also as a change log."""
     Shape: ClassVar[type[Pace]] = Pace
 
-    def __init__(
-        self, wording: Wording, datahub_url: str | None, title: str, services: PipelineServices
-    ) -> None:
+    def __init__(self, wording: Wording, title: str, services: PipelineServices) -> None:
         self._wording = wording
-        self._datahub_url = datahub_url
+        self._datahub_url = wording.base_url
         self._title = title
         self._services = services
         self._gathered: dict[tuple[str, ...], list[tuple[Event, Sentence, Message]]] = {}

@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import AfterValidator
 
 from hubwire.model import jsonio
-from hubwire.model.changes import parsed_aspect, stamp_of, subject_of
+from hubwire.model.changes import stamp_of, subject_of
 from hubwire.model.errors import PermanentError
 from hubwire.model.event import Event
 from hubwire.model.names import suggest
@@ -30,8 +30,8 @@ _NAMES: dict[str, Callable[[Event], Any]] = {
     "time": lambda event: stamp_of(event.body).get("time"),
     "asset": lambda event: subject_of(event.body),
     "entity": lambda event: event.meta.get("entity"),
-    "aspect": lambda event: parsed_aspect(event.body, "aspect"),
-    "previous_aspect": lambda event: parsed_aspect(event.body, "previousAspectValue"),
+    "aspect": lambda event: event.aspect,
+    "previous_aspect": lambda event: event.previous_aspect,
 }
 
 

@@ -160,9 +160,7 @@ class RawTreeSource:
     def _describe(self, listed: Listed) -> list[Proposal]:
         database, name, attempt = listed.database, listed.table, self._attempt
         table = attempt.call("RawTree", lambda: self._client.describe(database, name))
-        if len(table.columns) > attempt.max_fields:
-            size = f"{len(table.columns):,} fields, and the limit is {attempt.max_fields:,}"
-            attempt.problem(f"{listed} has {size}. Exclude it, or raise limits.fields.")
+        if not attempt.admits(str(listed), len(table.columns)):
             return []
 
         def query(sql: str) -> list[dict[str, Any]]:
