@@ -41,7 +41,7 @@ lint: .venv/dev.stamp
 PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 lock: $(UV)
 	for name in $(addprefix requirements/,dev sam emulator); do $(PIN) $$name.in -o $$name.txt || exit; done
-	for name in requirements/base requirements/sql layers/runtime/requirements; do \
+	for name in requirements/base requirements/sql $(addprefix layers/runtime/,requirements sdk-requirements); do \
 		$(PIN) --constraint requirements/dev.txt $$name.in -o $$name.txt || exit; \
 	done
 

@@ -36,19 +36,19 @@ def run_daemon(payload, repeats):
     return []
 
 
-def run_sync(recipe, repeats):
+def run_command(arguments, repeats):
     from hubwire.cli.main import main
 
     began = time.perf_counter()
     try:
-        main(["sync", "run", recipe.decode()])
+        main(arguments.decode().splitlines())
     except SystemExit as ended:
         if ended.code:
             raise
     return time.perf_counter() - began
 
 
-def run_official_sync(recipe, repeats):
+def run_official_recipe(recipe, repeats):
     import logging
     from unittest import mock
 
@@ -58,7 +58,7 @@ def run_official_sync(recipe, repeats):
 
     logging.disable(logging.WARNING)
     config = load_config_file(recipe.decode())
-    del config["limits"]
+    config.pop("limits", None)
     began = time.perf_counter()
     # This would ask public servers for the SDK's latest version.
     with mock.patch.object(Pipeline, "_warn_old_cli_version"):

@@ -3,6 +3,10 @@
 import contextlib
 import io
 import json
+import os
+import subprocess
+import sys
+import time
 
 from hubwire.handlers.pipeline import PipelineHandler
 from hubwire.testing import wire
@@ -48,3 +52,22 @@ def read_envelopes(path):
 def require(holds, message):
     if not holds:
         raise SystemExit(f"The benchmark is void: {message}")
+
+
+def slow_down(*servers):
+    """20 ms for each request."""
+    for server in servers:
+        server.respond = lambda request, server=server: time.sleep(0.02) or server.answer(request)
+
+
+def in_a_process(home, side, *arguments):
+    """Its seconds as `result`, and its `peak` of memory."""
+    child = subprocess.run(
+        [sys.executable, "-m", "benchmarks.child", side, "1"],
+        input="\n".join(map(str, arguments)),
+        env=os.environ | {"HUBWIRE_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    require(child.returncode == 0, child.stderr)
+    return json.loads(child.stdout.splitlines()[-1])

@@ -1,25 +1,18 @@
 """A first sync of a RawTree cluster beside the official source, at 20 ms a request to either server."""
 
-import json
-import os
-import subprocess
-import sys
-import time
-
 import yaml
 
 from benchmarks import sides
 from hubwire.testing.datahub import DataHub
 from hubwire.testing.rawtree import RawTree
 
-DELAY = 0.02
 COLUMNS = {"id": "UInt64", "at": "DateTime64(3)", "name": "Nullable(String)", "payload": "Dynamic"}
 
 
 def side_by_side(folder, registry):
     for tables in (1000, 5000):
         (slow, theirs), (fast, ours) = (
-            _sync(side, folder / str(tables), tables, COLUMNS) for side in ("official_sync", "sync")
+            _sync(side, folder / str(tables), tables, COLUMNS) for side in ("official", "hubwire")
         )
         sides.require(len(ours) == tables and ours == theirs, "the two published different schemas.")
         yield (
@@ -27,7 +20,7 @@ def side_by_side(folder, registry):
             f"{fast['result']:.1f} s and {fast['peak']:.0f} MiB, {slow['result'] / fast['result']:.1f}x"
         )
     wide, schemas = _sync(
-        "sync", folder / "wide", 1, {f"field_{index}": "Dynamic" for index in range(20_000)}
+        "hubwire", folder / "wide", 1, {f"field_{index}": "Dynamic" for index in range(20_000)}
     )
     sides.require(
         [len(one["fields"]) for one in schemas.values()] == [20_000], "the wide table is not whole."
@@ -39,8 +32,7 @@ def _sync(side, folder, tables, columns):
     with RawTree("key") as rawtree, DataHub() as datahub:
         for index in range(tables):
             rawtree.add("analytics", f"table_{index}", columns)
-        for server in (rawtree, datahub):
-            server.respond = lambda request, server=server: time.sleep(DELAY) or server.answer(request)
+        sides.slow_down(rawtree, datahub)
         recipe = {
             "limits": {"duration": "14m"},
             "source": {
@@ -51,17 +43,12 @@ def _sync(side, folder, tables, columns):
         }
         folder.mkdir(exist_ok=True)
         (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-        child = subprocess.run(
-            [sys.executable, "-m", "benchmarks.child", side, "1"],
-            input=str(folder / "recipe.yaml"),
-            env=os.environ | {"HUBWIRE_HOME": str(folder)},
-            capture_output=True,
-            text=True,
-        )
-        sides.require(child.returncode == 0, child.stderr)
+        path = folder / "recipe.yaml"
+        given = ("official_recipe", path) if side == "official" else ("command", "sync", "run", path)
+        found = sides.in_a_process(folder, *given)
         schemas = {
             urn: stored.value
             for (urn, aspect), stored in datahub.aspects.items()
             if aspect == "schemaMetadata"
         }
-        return json.loads(child.stdout.splitlines()[-1]), schemas
+        return found, schemas

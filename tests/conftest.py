@@ -15,6 +15,7 @@ from hubwire.testing.datahub import DataHub
 from hubwire.testing.kafka import EmbeddedKafka
 from hubwire.testing.rawtree import RawTree
 from hubwire.testing.servers import Registry, Server
+from tests.support.catalog import Catalog
 from tests.support.clock import FakeClock
 from tests.support.deployed import Deployed
 from tests.support.postgres import postgres_server
@@ -172,3 +173,25 @@ def acting(project):
         return seen
 
     return write
+
+
+@pytest.fixture
+def catalog(datahub):
+    return Catalog(datahub)
+
+
+@pytest.fixture
+def governing(project, local, catalog):
+    """Writes a pipeline that edits the catalog, and returns its handler."""
+
+    def start(action, name="alerts", blocks=None, **config):
+        block = {"type": action, "config": config}
+        project.pipeline(name=name, action=block, datahub=catalog.block, **(blocks or {}))
+        return local(HUBWIRE_PIPELINE=name)
+
+    return start
+
+
+@pytest.fixture
+def ruling(governing):
+    return lambda *rules, **more: governing("apply_transformers", transformers=list(rules), **more)

@@ -12,7 +12,7 @@ from hubwire.config.variables import Variables
 from hubwire.pipeline.plan import plan_pipeline
 from hubwire.plugins.loading import ACTION, FILTER, TRANSFORMER, load_class
 from hubwire.plugins.services import PipelineServices
-from hubwire.testing import wire
+from tests.support.catalog import Catalog
 from tests.support.project import ECE, ROOT, example
 from tests.support.template import Stack
 
@@ -23,6 +23,10 @@ IAM = {
     "eventbridge": "events:PutEvents",
     "email": "ses:SendEmail",
     "audit": "s3:PutObject",
+    **dict.fromkeys(
+        ("apply_transformers", "tag_propagation", "term_propagation", "doc_propagation"),
+        "dynamodb:BatchGetItem",
+    ),
 }
 
 
@@ -32,6 +36,13 @@ def settings_for(name, url):
         "event_type": {"filter": {ECE: {}}},
         "match": {"platform": "snowflake"},
         "enrich": {},
+        "apply_transformers": {
+            "transformers": [{"type": "simple_add_dataset_tags", "config": {"tag_urns": ["urn:li:tag:PII2"]}}]
+        },
+        "tag_propagation": {},
+        "term_propagation": {},
+        "doc_propagation": {},
+        "metadata_change_sync": {"gms_server": url},
         "audit": {"bucket": "trail", **aws},
         "email": {"from": "a@example.com", "to": "b@example.com", **aws},
         "eventbridge": aws,
@@ -91,10 +102,18 @@ def test_constructing_it_does_no_io(plugin, monkeypatch):
 
 
 def test_a_dry_run_prints_the_message_and_sends_nothing(plugin, project, cli, destination, datahub):
-    result = cli(
-        "run", plugin(), "--events", project.events(wire.tag_event("sales.public.orders")), "--dry-run"
-    )
-    assert (result.status, "sales.public.orders" in result.out, "PII" in result.out) == (0, True, True)
+    catalog = Catalog(datahub)
+    catalog.add("sales.public.orders", columns=["id"])
+    catalog.add("sales.public.orders_copy", reads=["sales.public.orders"], columns=["id"])
+    catalog.events()
+    catalog.tag("sales.public.orders", "PII")
+    catalog.term("sales.public.orders", "PII")
+    catalog.describe("sales.public.orders", "Holds PII.", "id")
+
+    result = cli("run", plugin(), "--events", project.events(*catalog.events()), "--dry-run")
+
+    shows_value = "PII" in result.out or plugin.name == "metadata_change_sync"
+    assert (result.status, "sales.public.orders" in result.out, shows_value) == (0, True, True)
     assert (destination.requests, datahub.proposals, (project.root / ".hubwire").exists()) == ([], [], False)
 
 

@@ -191,7 +191,7 @@ def test_the_preview_reads_only_names_and_a_run_describes_just_what_it_includes(
         ({"top": {"sink": {"type": "datahub-kafka"}}}, "sink.type: Hubwire writes through DataHub's API"),
         ({"top": {"sink": None}}, "DATAHUB_GMS_URL is not set"),
         ({"top": {"source": {"type": "rawtre"}}}, "there is no source rawtre. Did you mean rawtree?"),
-        ({"top": {"transformers": [{"type": "x"}]}}, "a sync cannot apply transformers"),
+        ({"top": {"transformers": [{"type": "x"}]}}, "there is no transformer x"),
     ],
 )
 def test_a_mistake_in_a_recipe_is_located_before_any_request(sync, cli, rawtree, settings, message):

@@ -4,7 +4,9 @@ import json
 import sqlite3
 from hashlib import blake2b
 
+from hubwire.stores.local import Database
 from hubwire.testing import wire
+from tests.support.catalog import add_tags
 from tests.support.project import counts, offsets, tags
 from tests.support.scheduled import table
 
@@ -88,3 +90,22 @@ def test_a_records_id_stays_what_destinations_have_already_seen(project, local, 
     project.pipeline()
     local()(tags("a"))
     assert destination.requests[0].headers["webhook-id"] == "08c50f5171f080501bb390efd8877bf3"
+
+
+def test_a_journal_of_format_1_opens_whole(project, cli, catalog, ruling, clock):
+    def line(tag):
+        fact = {"tag": f"urn:li:tag:{tag}"}
+        where = {"aspect": "globalTags", "path": ["tags", fact["tag"]], "at": 1}
+        return where | {"state": "wrote", "before": None, "after": fact, "side": False, "first": True}
+
+    urn = wire.dataset_urn("a")
+    intent = {"id": "1", "aspect": "globalTags", "over": "-1", "at": 1, "entries": [line("unsettled")]}
+    item = {"version": 1, "urn": urn, "entries": [line("settled")], "intents": [intent], "rewrites": {}}
+    name = blake2b(urn.encode(), digest_size=16).hexdigest()
+    state = Database(project.root / ".hubwire", clock).stores("alerts").state
+    state.put((f"alerts#journal#{name[0]}", name), item, 0, None)
+    for_all = {"tags": [{"tag": f"urn:li:tag:{tag}"} for tag in ("settled", "unsettled", "theirs")]}
+    catalog.add("a", globalTags=for_all)
+    ruling(add_tags("any"))
+
+    assert (cli("undo", "alerts", "--apply").status, catalog.names("a")) == (0, {"theirs"})

@@ -8,6 +8,7 @@ from pathlib import Path
 from find_python import MISSING, VERSION, find_python
 
 import hubwire
+from hubwire.stack.layer import needs_sdk
 
 HERE = Path(__file__).parent
 PLATFORM = "x86_64-manylinux_2_34"
@@ -22,7 +23,8 @@ def build(target: Path) -> None:
         Path(hubwire.__file__).parent, target / "hubwire", ignore=shutil.ignore_patterns(*NOT_FOR_FUNCTIONS)
     )
     ours = set(target.iterdir())
-    _install(target, "requirements.txt", "extra-requirements.txt")
+    wanted = ["sdk-requirements.txt"] if needs_sdk(HERE.parent / "config") else []
+    _install(target, "requirements.txt", *wanted, "extra-requirements.txt")
     shutil.rmtree(target / "bin", ignore_errors=True)
     _compile(target)
     if _mebibytes(target) > MAX_MIB:

@@ -3,37 +3,38 @@
 Ingestion and people write some of the same aspects. There an edit is kept, and a removal is an edit.
 """
 
-from collections.abc import Callable
 from typing import Any
 
+from hubwire.catalog.facts import difference, facts_of, is_member, list_of, with_facts, writable
 from hubwire.catalog.memory import Note, digest
-from hubwire.model.catalog import Aspect, Proposal
+from hubwire.model.catalog import Aspect, Proposal, Semantics, is_key
 
-_BUILT_IN_OWNERSHIP = "urn:li:ownershipType:__system__"
-
-
-def _owner(owner: Aspect) -> str:
-    """One role is written as `type` by older clients and as `typeUrn` by the UI."""
-    role = owner.get("typeUrn") or _BUILT_IN_OWNERSHIP + owner.get("type", "none").lower()
-    return f"{owner['owner']} {role}"
-
-
-_SHARED_LISTS: dict[str, tuple[str, Callable[[Aspect], str]]] = {
-    "globalTags": ("tags", lambda tag: tag["tag"]),
-    "glossaryTerms": ("terms", lambda term: term["urn"]),
-    "ownership": ("owners", _owner),
-    "institutionalMemory": ("elements", lambda link: link["url"]),
-    "structuredProperties": ("properties", lambda assigned: assigned["propertyUrn"]),
-}
+_SHARED_LISTS = ("globalTags", "glossaryTerms", "ownership", "institutionalMemory", "structuredProperties")
+_LISTS_FOR_RULES = ("domains", "dataProductProperties")
+"""A source sets these as a whole, where a transformer adds to them."""
 _SHARED_WHOLE = ("domains", "deprecation", "corpUserEditableInfo", "corpGroupEditableInfo")
 
 
 def decide(proposal: Proposal, current: Aspect | None, before: Note) -> tuple[Aspect | None, Note]:
     """The aspect as it should be (`current`, to leave it), and what to remember once it is so."""
+    name = proposal.aspect
+    value, note = _merged(proposal, current, before, {"sent": digest(proposal.value)})
+    if proposal.semantics is None:
+        return value, note
+    value = with_facts(name, value, dict.fromkeys(facts_of(name, value).keys() & set(proposal.drops)))
+    # Transformers give their results in any order, with empty lists where no rule matched.
+    return (value and writable(name, value) if difference(name, current, value) else current), note
+
+
+def _merged(
+    proposal: Proposal, current: Aspect | None, before: Note, note: Note
+) -> tuple[Aspect | None, Note]:
     wanted, name = proposal.value, proposal.aspect
-    note: Note = {"sent": digest(wanted)}
-    if name in _SHARED_LISTS:
-        return _merge_list(*_SHARED_LISTS[name], wanted, current, before, note)
+    if proposal.semantics is Semantics.OVERWRITE:
+        return wanted, note
+    set_whole = "wrote" in before and proposal.semantics is Semantics.KEEP
+    if name in _SHARED_LISTS or (proposal.semantics and name in _LISTS_FOR_RULES and not set_whole):
+        return _merge_list(proposal, current, before, note)
     if name in _SHARED_WHOLE or name.startswith("editable"):
         untouched = digest(current) == before.get("wrote") or (current is None and "wrote" not in before)
         if untouched or current == wanted:
@@ -41,19 +42,29 @@ def decide(proposal: Proposal, current: Aspect | None, before: Note) -> tuple[As
         return current, before | note
     if current is None:
         return wanted, note
+    if is_key(name):
+        return current, note
     if name == "status":
         # A soft delete by a person stands until the source itself says something new.
         return (current if before.get("sent") == note["sent"] else current | wanted), note
-    return (proposal.merge(current, wanted) if proposal.merge else wanted), note
+    merged = proposal.merge(current, wanted) if proposal.merge else wanted
+    return (
+        _with_members_of(name, current, merged) if proposal.semantics is Semantics.PATCH else merged
+    ), note
 
 
 def _merge_list(
-    field: str, key: Callable[[Aspect], str], wanted: Aspect, current: Aspect | None, before: Note, note: Note
+    proposal: Proposal, current: Aspect | None, before: Note, note: Note
 ) -> tuple[Aspect | None, Note]:
+    listed, wanted = list_of(proposal.aspect), proposal.value
+    assert listed is not None
+    field, key = listed[0], listed[1].key
     offered = {key(entry): entry for entry in wanted.get(field, [])}
     present = {key(entry): entry for entry in (current or {}).get(field, [])}
-    # Ours is what we added and nobody has changed since.
-    ours = {name for name, added in before.get("added", {}).items() if digest(present.get(name)) == added}
+    # Ours is what we added and nobody has changed since. What a patch adds is left to the catalog.
+    patches = proposal.semantics is Semantics.PATCH
+    added = {} if patches else before.get("added", {})
+    ours = {name for name, written in added.items() if digest(present.get(name)) == written}
     new = [name for name in offered if name not in present and name not in before.get("offered", [])]
     entries: list[Any] = [
         offered[name] if (name := key(entry)) in ours else entry
@@ -63,11 +74,23 @@ def _merge_list(
     entries += [offered[name] for name in new]
     note |= {
         "offered": list(offered),
-        "added": {name: digest(offered[name]) for name in (*ours, *new) if name in offered},
+        "added": {name: digest(offered[name]) for name in (*ours, *new) if name in offered and not patches},
     }
     if entries == (current or {}).get(field, []):
         return current, note
     return {**wanted, **(current or {}), field: entries}, note
+
+
+def _with_members_of(aspect: str, current: Aspect, wanted: Aspect) -> Aspect | None:
+    """Keep DataHub's custom properties, paths and column tags, though not a column that was dropped."""
+    offered = facts_of(aspect, wanted)
+    columns = {path[:2] for path in offered}
+    kept = {
+        path: fact
+        for path, fact in facts_of(aspect, current).items()
+        if path not in offered and is_member(aspect, path) and (len(path) == 2 or path[:2] in columns)
+    }
+    return with_facts(aspect, wanted, kept)
 
 
 def keep_other_fields(current: Aspect, wanted: Aspect) -> Aspect:

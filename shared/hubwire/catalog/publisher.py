@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 from hubwire.catalog.memory import Memory, Note, digest
 from hubwire.catalog.merging import decide
-from hubwire.clients.datahub import DataHubClient
+from hubwire.clients.datahub import MAX_BYTES, MAX_PROPOSALS, DataHubClient, is_conflict, is_refusal
 from hubwire.model import jsonio
-from hubwire.model.catalog import ABSENT, Kind, Proposal, Stored, Write
+from hubwire.model.catalog import ABSENT, Kind, Proposal, Semantics, Stored, Write
 from hubwire.model.errors import PermanentError
 from hubwire.model.source import Attempt
 
-MAX_PROPOSALS = 200
-MAX_BYTES = 4 * 2**20
-"""DataHub takes 200 proposals and 15 MiB at once, and JSON grows when it is put into a string."""
 _CONFLICT_TRIES = 4
 
 
@@ -56,9 +53,8 @@ class Publisher:
         try:
             self._publish(batch)
         except PermanentError as error:
-            if error.http_status not in (400, 409, 412, 413, 422):
+            if not is_refusal(error):
                 raise
-            # One conflict or one invalid aspect fails a whole batch, and the reply does not say which.
             for urn in dict.fromkeys(one.urn for one in batch):
                 self._publish_entity(urn, [one for one in batch if one.urn == urn])
 
@@ -67,13 +63,14 @@ class Publisher:
             try:
                 self._publish(proposals)
             except PermanentError as error:
-                if number < _CONFLICT_TRIES and "Expected version" in str(error):
+                if number < _CONFLICT_TRIES and is_conflict(error):
                     continue
                 self.attempt.problem(f"DataHub refused {urn}: {error}")
             return
 
     def _is_due(self, proposal: Proposal) -> bool:
-        if self.full or proposal.kind is Kind.TIME_SERIES:
+        insists = proposal.drops or proposal.semantics is Semantics.OVERWRITE
+        if self.full or insists or proposal.kind is Kind.TIME_SERIES:
             return True
         return self.memory.recall(proposal.urn, _remembered_as(proposal)).get("sent") != digest(
             proposal.value
@@ -94,7 +91,8 @@ class Publisher:
             self.attempt.call("DataHub", lambda: self._write(writes))
         for proposal, (write, note) in zip(batch, decisions, strict=True):
             if proposal.kind is not Kind.TIME_SERIES:
-                self.memory.note(proposal.urn, _remembered_as(proposal), note)
+                aside = {} if proposal.from_source else {"aside": True}
+                self.memory.note(proposal.urn, _remembered_as(proposal), note | aside)
             if write:
                 self.attempt.count("statistics" if proposal.kind is Kind.TIME_SERIES else "changes")
 

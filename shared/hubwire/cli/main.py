@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hubwire import __version__
-from hubwire.cli import dlq, operate, run, stack, sync, validate
+from hubwire.cli import backfill, dlq, operate, run, stack, sync, validate
 from hubwire.cli.session import Session
 from hubwire.model.errors import ConfigError, HubwireError
 
@@ -19,7 +19,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (validate.validate, run.run, stack.stack, operate.status, operate.pause, operate.resume):
+for command in (
+    validate.validate,
+    run.run,
+    backfill.backfill,
+    backfill.undo,
+    stack.stack,
+    operate.status,
+    operate.pause,
+    operate.resume,
+):
     app.command()(command)
 app.add_typer(dlq.app, name="dlq")
 app.add_typer(sync.app, name="sync")

@@ -3,11 +3,14 @@
 import json
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import find_pipeline, find_sync
@@ -15,6 +18,7 @@ from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.wiring import Wiring
 from hubwire.model.deadline import Clock
+from hubwire.model.errors import Problem
 from hubwire.model.letter import iso_time
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -36,6 +40,9 @@ class Session(logging.Handler):
     def tell(self, message: str) -> None:
         """Progress and errors, on stderr."""
         sys.stderr.write(f"{printable(self.wiring.variables.redactor(message))}\n")
+
+    def warn(self, problem: Problem) -> None:
+        self.tell(f"warning: {problem}")
 
     def pipeline_file(self, name_or_path: str) -> PipelineFile:
         if _is_path(name_or_path):
@@ -72,6 +79,19 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+@contextmanager
+def progress_bar(noun: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives a function that takes how many are done, and of how many. Only a terminal shows the bar."""
+    console = Console(stderr=True)
+    columns = (noun, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    shown = console.is_terminal
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty(), disable=not shown
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def conclude(name: str, done: str, as_json: bool) -> None:

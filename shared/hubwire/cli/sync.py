@@ -4,11 +4,18 @@ import math
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hubwire.cli import sync_operate
-from hubwire.cli.session import AsJson, Session, count, print_json, print_table, printable, session_of
+from hubwire.cli.session import (
+    AsJson,
+    Session,
+    count,
+    print_json,
+    print_table,
+    printable,
+    progress_bar,
+    session_of,
+)
 from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.sync import local_sync_stores, sync_stores
 from hubwire.model.catalog import Stored, Write
@@ -59,20 +66,13 @@ def run(
         else:
             print(printable(f"{_change(write, stored)}\n"), end="")
 
-    console = Console(stderr=True)
-    columns = ("tables", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("", total=None)
+    with progress_bar("tables") as advance:
         attempt = Run(
             file,
             stores,
             session.clock,
             math.inf,
-            on_progress=lambda counts: bar.update(
-                task, completed=counts.get("tables", 0), total=counts.get("selected")
-            ),
+            on_progress=lambda counts: advance(counts.get("tables", 0), counts.get("selected")),
             preview=show if dry_run else None,
         )
         if reason := attempt.claim(None):
@@ -167,7 +167,8 @@ for _command in (sync_operate.status, sync_operate.now, sync_operate.pause, sync
 
 def _checked(session: Session, name_or_path: str) -> SyncFile:
     file = session.sync_file(name_or_path)
-    check_sync(file)
+    for warning in check_sync(file):
+        session.warn(warning)
     return file
 
 

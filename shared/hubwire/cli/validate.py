@@ -24,7 +24,7 @@ def validate(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check pipeline files and sync recipes. Nothing is constructed, fetched or sent.
+    """Check pipeline files and sync recipes. Nothing is fetched or sent.
 
     Example: hubwire validate layers/config/pipelines/pii.yaml
     """
@@ -38,8 +38,9 @@ def validate(
     plans, problems = plan_files(
         [one for one in found if one not in recipes], variables, needs_connections=True
     )
-    syncs, sync_problems = check_syncs(recipes, variables)
+    syncs, sync_problems, warnings = check_syncs(recipes, variables)
     problems += sync_problems
+    warnings += [warning for plan in plans for warning in plan.warnings]
     if not found:
         problems = [Problem(", ".join(map(str, paths)), None, "", "holds no .yaml or .yml file.")]
     faulty = {problem.file for problem in problems}
@@ -47,8 +48,11 @@ def validate(
     valid = [file for file in files if str(file.path) not in faulty]
     if as_json:
         pipelines = [{"file": str(file.path), "name": file.name, "enabled": file.enabled} for file in valid]
-        print_json({"valid": pipelines, "problems": [asdict(problem) for problem in problems]})
+        findings = {"problems": list(map(asdict, problems)), "warnings": list(map(asdict, warnings))}
+        print_json({"valid": pipelines, **findings})
     else:
+        for warning in warnings:
+            session.warn(warning)
         for file in valid:
             print(printable(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}."))
     if problems:

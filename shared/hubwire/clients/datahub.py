@@ -7,19 +7,39 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from hubwire.clients.http import HttpClient, Tls
+from hubwire.clients.oauth import ClientCredentials
 from hubwire.config.models import DataHubSettings
 from hubwire.model import jsonio
-from hubwire.model.catalog import Stored, Write, entity_type
+from hubwire.model.catalog import NO_RUN, PIPELINE_RUN, Stored, Write, entity_type
 from hubwire.model.errors import PermanentError, TransientError
+from hubwire.model.plugin import Response
 
 T = TypeVar("T")
 
 OLDEST_VERSION = (0, 14, 1)
 """The first that honours If-Version-Match."""
+MAX_PROPOSALS = 200
+MAX_BYTES = 4 * 2**20
+"""DataHub takes 200 proposals and 15 MiB at once, and JSON grows when it is put into a string."""
+MAX_EDGES = 10_000
+"""DataHub's index gives no more for one entity."""
+
+_SCROLL = """query scroll($types: [EntityType!], $scrollId: String, $batchSize: Int!) {
+  scrollAcrossEntities(input: {
+    query: "*", types: $types, scrollId: $scrollId, count: $batchSize,
+    searchFlags: {skipHighlighting: true, skipAggregates: true, skipCache: true}
+  }) { nextScrollId searchResults { entity { urn } } }
+}"""
 
 
 class DataHubClient:
-    def __init__(self, settings: DataHubSettings, locate: Callable[[str | None], str | None]) -> None:
+    def __init__(
+        self,
+        settings: DataHubSettings,
+        locate: Callable[[str | None], str | None],
+        oauth: ClientCredentials | None = None,
+    ) -> None:
+        self._oauth = oauth
         server = settings.server.rstrip("/")
         self.server = server if "://" in server else f"http://{server}"
         self._timeout = settings.timeout_sec
@@ -61,19 +81,30 @@ class DataHubClient:
                 for name, aspect in entity.items():
                     if isinstance(aspect, dict) and "value" in aspect:
                         # A row written before DataHub had versions counts as the first.
-                        version = (aspect.get("systemMetadata") or {}).get("version", "1")
-                        found[entity["urn"], name] = Stored(aspect["value"], str(version))
+                        system = aspect.get("systemMetadata") or {}
+                        ingested = not (system.get("runId") or NO_RUN).startswith((NO_RUN, PIPELINE_RUN))
+                        found[entity["urn"], name] = Stored(
+                            aspect["value"], str(system.get("version", "1")), ingested
+                        )
         return found
 
-    def downstreams(self, urn: str, limit: int) -> list[str]:
-        """What reads directly from an asset, as the index has it."""
+    def lineage(self, urn: str, limit: int = MAX_EDGES, *, upstream: bool = False) -> list[str]:
+        """What reads directly from an asset, or what it reads from, as the index has it."""
         found: list[str] = []
+        direction = "OUTGOING" if upstream else "INCOMING"
+        query = f"direction={direction}&types=List(DownstreamOf)&urn={quote(urn, safe='')}"
         while True:
-            query = f"direction=INCOMING&types=List(DownstreamOf)&urn={quote(urn, safe='')}"
             page = self._call("GET", f"/relationships?{query}&start={len(found)}&count=200", None, dict)
             found += [edge["entity"] for edge in page["relationships"]]
             if not page["relationships"] or len(found) >= min(page["total"], limit):
                 return found[:limit]
+
+    def scroll(self, entity_types: list[str], size: int, after: str | None) -> tuple[list[str], str | None]:
+        """A page of the entities that are not soft-deleted, and the place of the next."""
+        types = [re.sub("(?<=[a-z])(?=[A-Z])", "_", name).upper() for name in entity_types]
+        page = self.graphql(_SCROLL, {"types": types, "scrollId": after, "batchSize": size})
+        found = page["scrollAcrossEntities"]
+        return [one["entity"]["urn"] for one in found["searchResults"]], found.get("nextScrollId")
 
     def write(self, writes: Sequence[Write], run_id: str, now: float) -> None:
         """All or none, and stored by the time that it returns."""
@@ -81,11 +112,19 @@ class DataHubClient:
         body = {"proposals": [_proposal(write, system) for write in writes], "async": "false"}
         self._call("POST", "/aspects?action=ingestProposalBatch", body, dict)
 
+    def request(self, method: str, path: str, content: bytes | None) -> Response:
+        headers = self._headers | ({"Authorization": f"Bearer {self._oauth.token()}"} if self._oauth else {})
+        try:
+            return self._http.request(
+                method, self.server + path, body=content, headers=headers, timeout=self._timeout
+            )
+        except TransientError as error:
+            if self._oauth and error.http_status == 401:
+                self._oauth.forget()
+            raise
+
     def _call(self, method: str, path: str, body: Any, expected: type[T]) -> T:
-        content = None if body is None else jsonio.dumps(body)
-        response = self._http.request(
-            method, self.server + path, body=content, headers=self._headers, timeout=self._timeout
-        )
+        response = self.request(method, path, None if body is None else jsonio.dumps(body))
         try:
             reply = response.json()
         except ValueError:
@@ -106,13 +145,22 @@ class DataHubClient:
         return dict(reply.get("data") or {})
 
 
+def is_refusal(error: PermanentError) -> bool:
+    """One conflict or one invalid aspect fails a whole batch, and the reply does not say which."""
+    return error.http_status in (400, 409, 412, 413, 422)
+
+
+def is_conflict(error: PermanentError) -> bool:
+    return error.http_status == 412 or "Expected version" in str(error)
+
+
 def _proposal(write: Write, system: dict[str, Any]) -> dict[str, Any]:
     proposal: dict[str, Any] = {
         "entityType": entity_type(write.urn),
         "entityUrn": write.urn,
         "changeType": write.change_type,
         "aspectName": write.aspect,
-        "systemMetadata": system,
+        "systemMetadata": write.system or system,
     }
     if write.value is not None:
         content_type = "application/json-patch+json" if write.change_type == "PATCH" else "application/json"

@@ -3,29 +3,22 @@
 The SDK's own Pipeline is not used: it writes past our guards, and asks public servers for its latest version.
 """
 
-import json
 import logging
 from collections.abc import Iterator
 from typing import Any
 
-from datahub.emitter.aspect import TIMESERIES_ASPECT_MAP
-from datahub.emitter.mcp import MetadataChangeProposalWrapper
-from datahub.emitter.mcp_builder import mcps_from_mce
 from datahub.ingestion.api.common import PipelineContext
 from datahub.ingestion.extractor.mce_extractor import WorkUnitRecordExtractor
 from datahub.ingestion.graph.client import DataHubGraph
 from datahub.ingestion.graph.config import DatahubClientConfig
 from datahub.ingestion.run.pipeline_config import PipelineConfig
 from datahub.ingestion.source.source_registry import source_registry
-from datahub.metadata.schema_classes import MetadataChangeEventClass
 
-from hubwire.catalog.merging import keep_existing
+from hubwire.compat.records import proposals_in
 from hubwire.model.catalog import Kind, Proposal
 from hubwire.model.source import Attempt, SyncError
 
 log = logging.getLogger("hubwire")
-
-_KINDS = {"PATCH": Kind.PATCH, "DELETE": Kind.DELETE}
 
 
 def source_class(name: str) -> Any:
@@ -68,11 +61,7 @@ class SdkSource:
         tables: set[str] = set()
         for unit in self._source.get_workunits():
             for envelope in extractor.get_records(unit):
-                record = envelope.record
-                for change in (
-                    mcps_from_mce(record) if isinstance(record, MetadataChangeEventClass) else [record]
-                ):
-                    proposal = _proposal(change)
+                for proposal in proposals_in(envelope.record):
                     if self._within_limits(proposal, tables):
                         yield [proposal]
         report = self._source.get_report()
@@ -111,22 +100,6 @@ class SdkSource:
                 f"There are more than {attempt.max_tables:,} tables. Select fewer, or raise limits.tables."
             )
         return True
-
-
-def _proposal(change: Any) -> Proposal:
-    raw = change.make_mcp() if isinstance(change, MetadataChangeProposalWrapper) else change
-    if not (raw.entityUrn and raw.aspectName):
-        raise SyncError(
-            f"The source proposed a {raw.changeType} of a {raw.entityType} without a URN or an aspect."
-        )
-    kind = (
-        Kind.TIME_SERIES
-        if raw.aspectName in TIMESERIES_ASPECT_MAP
-        else _KINDS.get(str(raw.changeType), Kind.STATE)
-    )
-    creates = str(raw.changeType).startswith("CREATE")
-    value = json.loads(raw.aspect.value) if raw.aspect else None
-    return Proposal(raw.entityUrn, raw.aspectName, value, kind, keep_existing if creates else None)
 
 
 def _words(entry: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from hubwire.config.document import Document, KeyPath
@@ -51,14 +51,17 @@ class Reader:
         try:
             return model.model_validate(data)
         except ValidationError as error:
-            found = [
-                details
-                for details in error.errors()
-                if details["type"] == "extra_forbidden" or not _touches((*at, *details["loc"]), deferred)
-            ]
-            if found:
+            if found := _certain(error, at, deferred):
                 raise self._error(at, model, found) from None
             return None
+
+    def refuse(self, at: KeyPath, error: ValidationError) -> None:
+        """Raise what another library's model found wrong with a block, unless deferred values explain it."""
+        _, deferred = self._expand(at, None)
+        if found := _certain(error, at, deferred):
+            missing = [str(details["loc"][-1]) for details in found if details["type"] == "missing"]
+            known = create_model("Known", **dict.fromkeys(missing, (Any, ...)))  # type: ignore[call-overload]
+            raise self._error(at, known, found) from None
 
     def validate(self, at: KeyPath, model: type[Model], data: Any) -> Model:
         try:
@@ -105,6 +108,14 @@ class Reader:
         )
 
 
+def _certain(error: ValidationError, at: KeyPath, deferred: list[KeyPath]) -> list[ErrorDetails]:
+    return [
+        details
+        for details in error.errors()
+        if details["type"] == "extra_forbidden" or not _touches((*at, *details["loc"]), deferred)
+    ]
+
+
 def _touches(path: KeyPath, deferred: list[KeyPath]) -> bool:
     return any(path[: len(other)] == other or other[: len(path)] == path for other in deferred)
 
@@ -112,7 +123,9 @@ def _touches(path: KeyPath, deferred: list[KeyPath]) -> bool:
 def _explain(details: ErrorDetails, model: type[BaseModel]) -> str:
     kind, context = details["type"], details.get("ctx", {})
     if kind in ("extra_forbidden", "invalid_key"):
-        return f"unknown setting. {suggest(details['loc'][-1], _keys_at(model, details['loc'][:-1]))}"
+        known = _keys_at(model, details["loc"][:-1])
+        mend = suggest(details["loc"][-1], known) if known else "Remove it, or check its spelling."
+        return f"unknown setting. {mend}"
     if kind == "value_error":
         text = str(context["error"])
         return text if text.endswith((".", "?")) else f"{text}."

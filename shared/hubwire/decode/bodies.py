@@ -3,6 +3,7 @@
 from typing import Any
 
 from hubwire.model import jsonio
+from hubwire.model.catalog import NO_RUN
 from hubwire.model.errors import DecodeError
 from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
 
@@ -10,7 +11,6 @@ Body = dict[str, Any]
 Decoded = tuple[str, Body, dict[str, Any] | None]
 """An event's type, its body, and the `meta` that it came with."""
 
-_NO_RUN = "no-run-id-provided"
 _SYSTEM_FIELDS = ("pipelineName", "registryName", "registryVersion", "properties", "version", "schemaVersion")
 _PLATFORM_EVENTS = {"entityChangeEvent": ENTITY_CHANGE, "relationshipChangeEvent": RELATIONSHIP_CHANGE}
 
@@ -110,8 +110,8 @@ def _system_metadata(data: Body) -> Body:
     run, last_run = data.get("runId"), data.get("lastRunId")
     body = {
         "lastObserved": data.get("lastObserved") or 0,
-        "runId": _NO_RUN if run is None else run,
-        "lastRunId": _NO_RUN if last_run is None else last_run,
+        "runId": NO_RUN if run is None else run,
+        "lastRunId": NO_RUN if last_run is None else last_run,
     }
     for name in _SYSTEM_FIELDS:
         if (value := data.get(name)) is not None:

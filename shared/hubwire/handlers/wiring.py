@@ -19,7 +19,7 @@ from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.runtime import Runtime
 from hubwire.stores.aws import aws_stores
 from hubwire.stores.base import State, Stores
-from hubwire.stores.local import Database
+from hubwire.stores.local import FILE_NAME, Database
 
 _DEFAULT_REGISTRY = "${SCHEMA_REGISTRY_URL:-http://localhost:8080/schema-registry/api/}"
 _MSK_IAM_CALLBACK = "datahub_actions.utils.kafka_msk_iam:oauth_cb"
@@ -48,6 +48,12 @@ class Wiring:
             return aws_stores(self.aws, self.clock, **names)
         return Database(self.environment.home, self.clock).stores(pipeline)
 
+    def state_to_read(self, pipeline: str) -> State:
+        """For a dry run, which makes no store where there is none."""
+        if self.environment.aws_stores or (self.environment.home / FILE_NAME).exists():
+            return self.stores(pipeline).state
+        return Database(None, self.clock).stores(pipeline).state
+
     def runtime(
         self, plan: Plan, stores: Stores, *, consumer_state: State | None = None, dry_run: bool = False
     ) -> Runtime:
@@ -58,6 +64,7 @@ class Wiring:
             self.clock,
             lambda position: self._fetch_record(plan.file, position),
             consumer_state=consumer_state,
+            plugin_state=self.state_to_read(plan.file.name) if dry_run else None,
             dry_run=dry_run,
         )
 

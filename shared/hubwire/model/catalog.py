@@ -6,6 +6,13 @@ from enum import Enum, auto
 from typing import Any
 
 Aspect = dict[str, Any]
+NOBODY = {"time": 0, "actor": "urn:li:corpuser:unknown"}
+"""An audit stamp that is the same on every run."""
+
+NO_RUN = "no-run-id-provided"
+PIPELINE_RUN = "hubwire-pipeline-"
+"""How the run id of a pipeline's writes begins."""
+
 ABSENT = "-1"
 """The version that DataHub's If-Version-Match takes for "must not exist"."""
 
@@ -19,6 +26,16 @@ class Kind(Enum):
     DELETE = auto()
 
 
+class Semantics(Enum):
+    """How a transformer's result meets what DataHub has."""
+
+    KEEP = auto()
+    """Its file does not say: people's edits stand, and what the rule no longer gives is taken back."""
+    PATCH = auto()
+    """People's edits stand, and nothing is taken back."""
+    OVERWRITE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Proposal:
     urn: str
@@ -27,12 +44,20 @@ class Proposal:
     kind: Kind = Kind.STATE
     merge: Callable[[Aspect, Aspect], Aspect] | None = None
     """From DataHub's value and this one to what should be stored. By default, this one."""
+    semantics: Semantics | None = None
+    """Set if a transformer has had a say in it."""
+    drops: tuple[tuple[str, ...], ...] = ()
+    """Facts that a transformer asked DataHub itself to remove."""
+    from_source: bool = True
+    """False for an entity that only a transformer speaks of, such as a tag."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stored:
     value: Aspect
     version: str
+    by_ingestion: bool = False
+    """Whether an ingestion run wrote it last, and not the UI, a script or a pipeline."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +68,17 @@ class Write:
     change_type: str = "UPSERT"
     over: str | None = None
     """The version that the aspect must still have."""
+    system: dict[str, Any] | None = None
+    """Its own systemMetadata, in place of the run's."""
 
 
 def entity_type(urn: str) -> str:
     return urn.split(":", 3)[2]
+
+
+def is_key(aspect: str) -> bool:
+    """A key aspect exists for just as long as its entity does."""
+    return aspect.endswith("Key")
 
 
 def escape_urn_part(text: str) -> str:

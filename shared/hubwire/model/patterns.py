@@ -1,5 +1,6 @@
 """Users' patterns run on RE2, which no input can make slow."""
 
+import re
 from functools import cache
 from typing import Annotated, Any
 
@@ -41,3 +42,15 @@ def _valid(pattern: str) -> str:
 
 
 Pattern = Annotated[str, AfterValidator(_valid)]
+
+
+def _valid_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+PythonPattern = Annotated[str, AfterValidator(_valid_regex)]
+"""For a setting of another tool's file, which has to mean here what it means there."""

@@ -40,6 +40,9 @@ class Screen(Protocol):
     def may_accept(self, leading_fields: dict[str, Any]) -> bool:
         """False only if `accepts` is false for every change log that begins so."""
 
+    def may_concern(self, known: dict[str, Any]) -> bool:
+        """False only if `accepts` is false for every change of an entity that has these fields."""
+
 
 @dataclass(frozen=True)
 class Permission:

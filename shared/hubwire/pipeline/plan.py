@@ -60,6 +60,7 @@ class Plan:
     action: Use | None
     """None only in a disabled pipeline, whose own plugins are not loaded."""
     options: Options
+    warnings: list[Problem]
 
     @property
     def uses(self) -> list[Use]:
@@ -75,8 +76,11 @@ class Plan:
         wanted = set(EVENT_TYPES)
         for use in self.screens:
             wanted &= use.checked.event_types()
+        unused = getattr(self.action.cls, "unused_routes", ()) if self.action and self.action.built_in else ()
         routes = {
-            route: topic for route, topic in self.file.routes.items() if wanted & ROUTE_EVENT_TYPES[route]
+            route: topic
+            for route, topic in self.file.routes.items()
+            if wanted & ROUTE_EVENT_TYPES[route] and route not in unused
         }
         # Two routes may share a topic, which is still read only once.
         return {
@@ -131,6 +135,7 @@ class _Planner:
         self._file = file
         self._outline = file.outline
         self._problems: list[Problem] = []
+        self._warnings: list[Problem] = []
         variables = file.variables.offline()
         lenient = Reader(file.document, replace(variables, allow_unset=True))
         self._reader = Reader(file.document, variables) if file.enabled else lenient
@@ -154,6 +159,7 @@ class _Planner:
             self._uses(TRANSFORMER, [("transform", index) for index in range(len(outline.transform))]),
             next(iter(self._uses(ACTION, [("action",)])), None),
             options or Options(),
+            self._warnings,
         )
         for use in plan.screens:
             self._check_event_types(use, plan.event_types)
@@ -199,7 +205,10 @@ class _Planner:
         return self._checked(Use(name, cls, name in kind.built_in, (*at, "config")))
 
     def _checked(self, use: Use) -> Use:
-        return replace(use, checked=self._reader.check(use.at, use.model))
+        checked = self._reader.check(use.at, use.model)
+        if use.built_in and self._file.enabled and hasattr(use.cls, "check"):
+            self._warnings += use.cls.check(self._file, self._reader, use.at)
+        return replace(use, checked=checked)
 
     def _check_event_types(self, use: Use, known: frozenset[str]) -> None:
         if use.checked is None:

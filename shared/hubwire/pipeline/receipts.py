@@ -21,7 +21,7 @@ class Receipts:
     def leave(self, event_ids: list[str]) -> None:
         self._owed.update(event_ids)
         # A digest leaves thousands at once.
-        list(in_order(self._write, event_ids, _WRITERS) if event_ids[1:] else map(self._write, event_ids))
+        list(in_order(self._write, event_ids, _WRITERS))
 
     def catch_up(self) -> None:
         """Store those that an outage kept from being stored."""

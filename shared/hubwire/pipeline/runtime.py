@@ -33,9 +33,14 @@ class Runtime:
         fetch_record: Callable[[Record], Record],
         *,
         consumer_state: State | None = None,
+        plugin_state: State | None = None,
         dry_run: bool = False,
     ) -> None:
-        """`consumer_state` holds progress and marks for a reader that is not the deployed function."""
+        """`consumer_state` holds progress and marks for a reader that is not the deployed function.
+
+        `plugin_state` lets a dry run, whose stores are empty, read the real journal.
+        """
+        self._plugin_state = plugin_state or stores.state
         self.plan = plan
         self.name = plan.file.name
         self.stores = stores
@@ -68,7 +73,7 @@ class Runtime:
         """The plugins, built when there is first something to deliver, and again when a secret changes."""
         settings = [use.settings(self.plan.file.reader) for use in Steps.uses(self.plan)]
         if self._steps is None or self._steps.settings != settings:
-            self._steps = Steps(self.plan, settings, self._dry_run)
+            self._steps = Steps(self.plan, settings, self._plugin_state, self._dry_run)
             self.policy.pacer.limit(self._rate_limit or self._steps.rate_limit)
         return self._steps
 

@@ -8,6 +8,7 @@ from hubwire.model.errors import ConfigError, UnavailableError, describe
 from hubwire.model.event import Event, deep_copy
 from hubwire.pipeline.plan import Plan, Use
 from hubwire.plugins.services import PipelineServices
+from hubwire.stores.base import State
 
 _BUILT_IN_CONCURRENCY = 16
 
@@ -31,11 +32,11 @@ def construct(plan: Plan, use: Use, settings: Any, services: PipelineServices) -
 
 
 class Steps:
-    def __init__(self, plan: Plan, settings: list[Any], dry_run: bool) -> None:
+    def __init__(self, plan: Plan, settings: list[Any], state: State, dry_run: bool) -> None:
         """`settings` are those of `uses(plan)`, in order."""
         # A plugin may change the dict that it is given.
         self.settings = copy.deepcopy(settings)
-        self.services = PipelineServices(plan.file)
+        self.services = PipelineServices(plan.file, state)
         *earlier, (action, action_settings) = zip(self.uses(plan), settings, strict=True)
         built = [construct(plan, use, config, self.services) for use, config in earlier]
         self._filters, self._transformers = built[: len(plan.filters)], built[len(plan.filters) :]

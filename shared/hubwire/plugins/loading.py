@@ -34,6 +34,11 @@ ACTION = Kind(
     "action",
     "act",
     {
+        "apply_transformers": "apply_transformers:ApplyTransformersAction",
+        "doc_propagation": "propagation.actions:DocPropagationAction",
+        "metadata_change_sync": "metadata_change_sync:MetadataChangeSyncAction",
+        "tag_propagation": "propagation.actions:TagPropagationAction",
+        "term_propagation": "propagation.actions:TermPropagationAction",
         "audit": "audit:AuditAction",
         "email": "email:EmailAction",
         "eventbridge": "eventbridge:EventBridgeAction",
@@ -58,12 +63,28 @@ def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
             importlib.import_module(f"hubwire.plugins.{kind.name}s.{module_name}"), class_name
         )
         return built_in
-    source, separator, attribute = (_entry_point(kind, name) or name).rpartition(":")
+    found = import_attribute(_entry_point(kind, name) or name, folders, kind.method)
+    if not callable(getattr(found, kind.method, None)):
+        raise LoadError(f"{found.__name__} is no {kind.name}: it has no method {kind.method}(event).")
+    if any(base.__module__.startswith("datahub_actions.") for base in found.__mro__):
+        raise LoadError(
+            f"{found.__name__} is written for the daemon's classes. Port it as docs/plugins.md shows."
+        )
+    return found
+
+
+def make_importable(folders: Sequence[Path]) -> None:
+    sys.path += [str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path]
+
+
+def import_attribute(name: str, folders: Sequence[Path], method: str) -> type[Any]:
+    """The class at `module:Class`, `module.Class` or `file.py:Class`."""
+    source, separator, attribute = name.rpartition(":")
     if not separator:
         source, _, attribute = attribute.rpartition(".")
     if not source or attribute == "py":
         raise LoadError("should name a class too, as in ./mine.py:MyClass or my_package.module:MyClass.")
-    sys.path += [str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path]
+    make_importable(folders)
     try:
         module = _from_file(source, folders) if source.endswith(".py") else importlib.import_module(source)
     except LoadError:
@@ -75,12 +96,8 @@ def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
         raise LoadError(f"{source} cannot be imported: {type(error).__name__}: {describe(error)}") from error
     found = getattr(module, attribute, None)
     if not isinstance(found, type):
-        classes = [key for key, value in vars(module).items() if hasattr(value, kind.method)]
+        classes = [key for key, value in vars(module).items() if hasattr(value, method)]
         raise LoadError(f"{source} has no class {attribute}. {suggest(attribute, classes)}")
-    if not callable(getattr(found, kind.method, None)):
-        raise LoadError(f"{attribute} is no {kind.name}: it has no method {kind.method}(event).")
-    if any(base.__module__.startswith("datahub_actions.") for base in found.__mro__):
-        raise LoadError(f"{attribute} is written for the daemon's classes. Port it as docs/plugins.md shows.")
     return found
 
 

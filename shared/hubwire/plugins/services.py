@@ -2,22 +2,29 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubwire.clients.aws import AwsDestination
 from hubwire.config.models import DataHubSettings
 from hubwire.config.pipeline_file import PipelineFile
+from hubwire.model.catalog import PIPELINE_RUN
 from hubwire.model.deadline import current_clock, pause
 from hubwire.model.event import Event
+from hubwire.model.names import slug
 from hubwire.model.plugin import DataHub, Http
+from hubwire.model.redaction import Redactor
+from hubwire.stores.base import State
 
 if TYPE_CHECKING:
     from hubwire.clients.datahub import DataHubClient
 
 
 class PipelineServices:
-    def __init__(self, file: PipelineFile) -> None:
+    def __init__(self, file: PipelineFile, state: State | None = None) -> None:
+        """Filters get no state."""
         self._file = file
+        self._state = state
         self._datahub: tuple[DataHubSettings, DataHubClient] | None = None
         self.acknowledged: set[str] = set()
 
@@ -44,6 +51,24 @@ class PipelineServices:
 
     def now(self) -> float:
         return current_clock().now()
+
+    @property
+    def run_id(self) -> str:
+        """Marks the pipeline's writes, and the events that they cause."""
+        return PIPELINE_RUN + slug(self.pipeline)
+
+    @property
+    def redactor(self) -> Redactor:
+        return self._file.variables.redactor
+
+    @property
+    def folders(self) -> list[Path]:
+        return self._file.folders
+
+    @property
+    def state(self) -> State:
+        assert self._state is not None
+        return self._state
 
     def locate(self, name: str | None) -> str | None:
         return self._file.locate(name)

@@ -97,11 +97,13 @@ class PipelineResources:
             "ReceiveMessage",
             "SendMessage",
         ]
+        journals = self._plan.action and getattr(self._plan.action.cls, "keeps_journal", False)
         statements = [
             allow(["logs:CreateLogStream", "logs:PutLogEvents"], self._arn("Logs")),
             allow([f"sqs:{action}" for action in consume], self._arn("RetryQueue")),
             allow("sqs:SendMessage", self._arn("DeadLetterQueue")),
             allow(["dynamodb:GetItem", "dynamodb:PutItem"], attribute("StateTable"), own_keys),
+            allow("dynamodb:BatchGetItem", attribute("StateTable"), own_keys) if journals else NOTHING,
             allow("s3:PutObject", sub(f"${{Bucket.Arn}}/{ARCHIVE}/{self._slug}/*")),
             allow(["s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{LARGE_RECORDS}/{self._slug}/*")),
             allow("s3:PutObject", sub("${BackstopBucket.Arn}/*"), own_account),

@@ -104,7 +104,7 @@ def _schedule() -> Json:
 
 
 def _texts(file: SyncFile) -> list[str]:
-    return needs.texts_at(file, [SOURCE, file.destination])
+    return needs.texts_at(file, [SOURCE, ("transformers",), file.destination])
 
 
 def _has_secret(file: SyncFile) -> bool:

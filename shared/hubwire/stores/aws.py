@@ -1,13 +1,18 @@
 """The stores on DynamoDB, SQS and S3."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hubwire.clients.aws import Aws, AwsError
 from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
+from hubwire.model.parallel import chunks
 from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Stores, Value
 
+_MAX_KEYS = 100
+_LONGEST_TEXT = 390_000
+"""An item holds 400 KB, so a longer value is compressed."""
 _DEPTHS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
 
@@ -30,15 +35,42 @@ class DynamoState:
         reply = self._aws.call(
             "dynamodb", "get_item", TableName=self._table, Key=_key(key), ConsistentRead=True
         )
-        item = reply.get("Item")
-        if item is None:
-            return Entry({})
+        return self._entry(reply["Item"]) if "Item" in reply else Entry({})
+
+    def get_many(self, keys: Sequence[Key]) -> dict[Key, Entry]:
+        found = {}
+        for some in chunks(keys, _MAX_KEYS):
+            asked = {self._table: {"Keys": list(map(_key, some)), "ConsistentRead": True}}
+            # DynamoDB answers in part when the reply grows large, and raises when it can give nothing.
+            while asked:
+                reply = self._aws.call("dynamodb", "batch_get_item", RequestItems=asked)
+                for item in reply["Responses"].get(self._table, []):
+                    found[item["pk"]["S"], item["sk"]["S"]] = self._entry(item)
+                asked = reply.get("UnprocessedKeys")
+        return found
+
+    def values(self, partition: str) -> Iterator[Value]:
+        query: dict[str, Any] = {
+            "KeyConditionExpression": "pk = :pk",
+            "ExpressionAttributeValues": {":pk": {"S": partition}},
+        }
+        while True:
+            reply = self._aws.call("dynamodb", "query", TableName=self._table, ConsistentRead=True, **query)
+            yield from filter(None, (self._entry(item).value for item in reply["Items"]))
+            if "LastEvaluatedKey" not in reply:
+                return
+            query["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
+
+    def _entry(self, item: dict[str, Any]) -> Entry:
         # DynamoDB may take days to delete what has expired.
         expired = "expires_at" in item and int(item["expires_at"]["N"]) <= self._clock.now()
-        return Entry({} if expired else jsonio.loads(item["value"]["S"]), int(item["revision"]["N"]))
+        text = item["value"].get("S") or zlib.decompress(item["value"]["B"])
+        return Entry({} if expired else jsonio.loads(text), int(item["revision"]["N"]))
 
     def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
-        item = {**_key(key), "value": {"S": jsonio.dumps(value).decode()}, "revision": {"N": str(over + 1)}}
+        text = jsonio.dumps(value)
+        content = {"S": text.decode()} if len(text) <= _LONGEST_TEXT else {"B": zlib.compress(text)}
+        item = {**_key(key), "value": content, "revision": {"N": str(over + 1)}}
         if lifetime is not None:
             item["expires_at"] = {"N": str(int(self._clock.now() + lifetime))}
         condition: dict[str, Any] = {"ConditionExpression": "attribute_not_exists(pk)"}

@@ -27,6 +27,12 @@ class State(Protocol):
     def get(self, key: Key) -> Entry:
         """A consistent read."""
 
+    def get_many(self, keys: Sequence[Key]) -> dict[Key, Entry]:
+        """Like `get`. Those that were never written are left out."""
+
+    def values(self, partition: str) -> Iterator[Value]:
+        """Of every item whose key begins with this part, a page at a time."""
+
     def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
         """Write, unless the item's revision is no longer `over`."""
 
@@ -80,7 +86,10 @@ class Stores:
 
 
 def read(state: State, key: Key) -> Entry:
-    entry = state.get(key)
+    return checked(key, state.get(key))
+
+
+def checked(key: Key, entry: Entry) -> Entry:
     if entry.value.get("version", STATE_VERSION) > STATE_VERSION:
         raise NewerFormatError(f"The state item {key[0]}", entry.value["version"], STATE_VERSION)
     return entry

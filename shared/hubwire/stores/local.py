@@ -96,6 +96,15 @@ class LocalState:
             return Entry({} if expired else jsonio.loads(value), revision)
         return Entry({})
 
+    def get_many(self, keys: Sequence[Key]) -> dict[Key, Entry]:
+        return {key: entry for key in keys if (entry := self.get(key)).revision}
+
+    def values(self, partition: str) -> Iterator[Value]:
+        sql, last = "SELECT sk FROM state WHERE pk = ? AND sk > ? ORDER BY sk LIMIT 500", ""
+        while rows := self._db.run(sql, partition, last):
+            yield from filter(None, (self.get((partition, name)).value for (name,) in rows))
+            (last,) = rows[-1]
+
     def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
         row = (jsonio.dumps(value).decode(), None if lifetime is None else self._db.clock.now() + lifetime)
         if over:

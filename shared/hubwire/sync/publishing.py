@@ -46,7 +46,13 @@ def publish_source(
 
 def _removals(source: Source, publisher: Publisher, attempt: RunningAttempt) -> list[list[Proposal]]:
     memory = publisher.memory
-    live = [urn for urn in memory.entities if memory.recall(urn, "status").get("sent") != digest(_REMOVED)]
+    live = [
+        urn
+        for urn, notes in memory.entities.items()
+        if memory.recall(urn, "status").get("sent") != digest(_REMOVED)
+        # A tag that only a transformer named was never the source's, so it cannot be gone from there.
+        and not (notes and all(note.get("aside") for note in notes.values()))
+    ]
     gone, cap = source.gone(live), source.removal_cap()
     for urn in gone:
         # If it returns it is new to us, and so is compared and restored, whoever hid it meanwhile.

@@ -19,6 +19,7 @@ from hubwire.sync.publishing import publish_source
 from hubwire.sync.schedule import wake_worker, with_recipe
 from hubwire.sync.sources import build_source, datahub_client, identity_of
 from hubwire.sync.state import SyncStores, ended, memory_key, without_dead_worker
+from hubwire.sync.transforming import Transformed
 
 log = logging.getLogger("hubwire")
 
@@ -144,9 +145,10 @@ class Run:
 
         publisher = Publisher(datahub, memory, attempt, self._full, before_write, self._preview)
         try:
-            publish_source(
-                build_source(file, attempt, dry_run=bool(self._preview)), publisher, attempt, self._report
-            )
+            source = build_source(file, attempt, dry_run=bool(self._preview))
+            if file.recipe.transformers:
+                source = Transformed(source, file, datahub, attempt)
+            publish_source(source, publisher, attempt, self._report)
         finally:
             if not self._preview and self._holds_lease(self._stores.read(file.name)):
                 memory.save()

@@ -1,6 +1,5 @@
 """Checks a recipe, and builds its source and its DataHub client."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +14,7 @@ from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.model.names import suggest
 from hubwire.model.source import Attempt
+from hubwire.plugins.rules.rule import check_rules
 from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
 from hubwire.plugins.sources.rawtree.source import RawTreeSource
 
@@ -23,29 +23,28 @@ BUILT_IN = "rawtree"
 
 def check_syncs(
     paths: list[Path], variables: Variables, *, load_sources: bool = True
-) -> tuple[list[SyncFile], list[Problem]]:
-    """The recipes that are valid, and all that is wrong with the others."""
+) -> tuple[list[SyncFile], list[Problem], list[Problem]]:
+    """The recipes that are valid, all that is wrong with the others, and the warnings."""
     files, problems = load_all(SyncFile, paths, variables)
-    valid = []
+    valid, warnings = [], []
     for file in files:
         try:
-            check_sync(file, load_source=load_sources)
+            warnings += check_sync(file, load_source=load_sources)
             valid.append(file)
         except ConfigError as error:
             problems += error.problems
-    return valid, problems + duplicate_names(files)
+    return valid, problems + duplicate_names(files), warnings
 
 
-def check_sync(file: SyncFile, *, load_source: bool = True) -> None:
-    """Raise for what shows without secrets or a connection."""
+def check_sync(file: SyncFile, *, load_source: bool = True) -> list[Problem]:
+    """Raise for what shows without secrets or a connection, and return the warnings."""
     variables = file.variables.offline()
     reader = Reader(file.document, variables if file.enabled else replace(variables, allow_unset=True))
-    if file.recipe.transformers:
-        raise file.document.error(("transformers",), "a sync cannot apply transformers. Remove them.")
     reader.check(SOURCE, RawTreeSettings if file.source_type == BUILT_IN else None)
     reader.check(file.destination, RestSink)
     if file.source_type != BUILT_IN and load_source and file.enabled:
         _sdk(file)
+    return check_rules(file, reader, ("transformers",), live=False) if file.enabled else []
 
 
 def identity_of(file: SyncFile) -> dict[str, str | None]:
@@ -76,8 +75,6 @@ def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> 
 
 def _sdk(file: SyncFile) -> ModuleType:
     name, at = file.source_type, ("source", "type")
-    # The SDK reads this when it is imported, and otherwise reports each run to its makers.
-    os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
     try:
         from hubwire.compat import sources
     except ModuleNotFoundError:

@@ -5,19 +5,27 @@ It follows a reading of the server's source, and is held against the SDK's clien
 
 import json
 import threading
+import time
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from hubwire.model.catalog import ABSENT, Stored
-from hubwire.testing.patches import apply_patch
+from hubwire.catalog.patches import apply_patch
+from hubwire.model.catalog import ABSENT, NO_RUN, Stored, entity_type
+from hubwire.testing.changes import events_of
 from hubwire.testing.servers import Reply, Request, Server, json_reply
 
 ACTOR = "urn:li:corpuser:service"
+PERSON = "urn:li:corpuser:datahub"
 _TIME_SERIES = ("datasetProfile", "datasetUsageStatistics", "operation", "datahubIngestionCheckpoint")
 _NAMESPACES = {
     "datasetProperties": "dataset",
     "editableDatasetProperties": "dataset",
     "schemaMetadata": "schema",
+    "editableSchemaMetadata": "schema",
+    "domains": "domain",
+    "domainProperties": "domain",
 }
 
 Key = tuple[str, str]
@@ -32,16 +40,30 @@ class DataHub(Server):
         self.series: dict[Key, list[Any]] = {}
         self.proposals: list[dict[str, Any]] = []
         """Every one that was accepted, whether or not it changed anything."""
-        self._lock = threading.Lock()
+        self.feed: list[dict[str, Any]] | None = None
+        """Set it to a list, and that gets the events which DataHub would publish."""
+        self._runs: dict[Key, str] = {}
+        self._lock = threading.RLock()
 
     def get(self, urn: str, aspect: str) -> Any:
         stored = self.aspects.get((urn, aspect))
         return stored and stored.value
 
-    def edit(self, urn: str, aspect: str, value: dict[str, Any]) -> None:
-        """What a person does in the UI."""
+    def edit(self, urn: str, aspect: str, value: dict[str, Any] | None, run_id: str = NO_RUN) -> None:
+        """What a person does in the UI, or with a run id what an ingestion does."""
         with self._lock:
-            self.aspects[urn, aspect] = _next(self.aspects.get((urn, aspect)), value)
+            stored = None if value is None else _next(self.aspects.get((urn, aspect)), value)
+            self._store((urn, aspect), stored, run_id, PERSON)
+
+    def _store(self, key: Key, stored: Stored | None, run_id: str, actor: str) -> None:
+        old = self.aspects.get(key)
+        if stored:
+            self.aspects[key], self._runs[key] = stored, run_id
+        else:
+            self.aspects.pop(key, None)
+        if self.feed is not None and stored is not old:
+            stamp = {"time": int(time.time() * 1000), "actor": actor}
+            self.feed += events_of(*key, old.value if old else None, self.get(*key), run_id, stamp)
 
     def answer(self, request: Request) -> Reply:
         url = urlsplit(request.path)
@@ -70,7 +92,11 @@ class DataHub(Server):
                     ]
                     return json_reply({"value": {"values": values}})
                 case "GET", ["relationships"], _:
-                    return self._downstreams(query["urn"], int(query["start"]), int(query["count"]))
+                    return self._relationships(query)
+                case "POST", ["entities"], "search":
+                    return self._search(request.json)
+                case "POST", ["api", "graphql"], _ if "scrollAcrossEntities" in request.json["query"]:
+                    return self._scroll(request.json["variables"])
                 case "GET", ["aspects", urn], _:
                     return self._aspect(unquote(urn), query["aspect"])
                 case "POST", ["openapi", "v3", "entity", _, "batchGet"], _:
@@ -88,20 +114,53 @@ class DataHub(Server):
             {"aspect": {f"com.linkedin.{_NAMESPACES.get(name, 'common')}.{name[0].upper()}{name[1:]}": value}}
         )
 
-    def _downstreams(self, urn: str, start: int, count: int) -> Reply:
-        edges = [
-            {"type": "DownstreamOf", "entity": reader}
-            for (reader, aspect), stored in self.aspects.items()
-            if aspect == "upstreamLineage" and urn in (one["dataset"] for one in stored.value["upstreams"])
+    def _relationships(self, query: dict[str, str]) -> Reply:
+        urn, start, count = query["urn"], int(query.get("start", 0)), int(query.get("count", 100))
+        near, far = (1, 0) if query["direction"] == "INCOMING" else (0, 1)
+        lineage = self._lineage() if "DownstreamOf" in query["types"] else []
+        edges = [{"type": "DownstreamOf", "entity": edge[far]} for edge in lineage if edge[near] == urn]
+        page = edges[start : start + count]
+        return json_reply({"start": start, "count": len(page), "total": len(edges), "relationships": page})
+
+    def _lineage(self) -> Iterator[tuple[str, str]]:
+        """Each dataset or column, with one that it reads from."""
+        for (reader, aspect), stored in self.aspects.items():
+            if aspect == "upstreamLineage":
+                yield from ((reader, one["dataset"]) for one in stored.value["upstreams"])
+                for fine in stored.value.get("fineGrainedLineages", []):
+                    yield from product(fine["downstreams"], fine["upstreams"])
+
+    def _search(self, search: dict[str, Any]) -> Reply:
+        """By name only."""
+        names = search["filter"]["or"][0]["and"][0]["values"]
+        found = [
+            {"entity": urn}
+            for (urn, _), stored in self.aspects.items()
+            if entity_type(urn) == search["entity"] and stored.value.get("name") in names
         ]
-        return json_reply(
-            {"start": start, "total": len(edges), "relationships": edges[start : start + count]}
-        )
+        return json_reply({"value": {"numEntities": len(found), "entities": found}})
+
+    def _scroll(self, given: dict[str, Any]) -> Reply:
+        types, after = {name.replace("_", "").lower() for name in given["types"]}, given.get("scrollId") or ""
+        urns = {urn for urn, _ in self.aspects if urn > after and entity_type(urn).lower() in types}
+        shown = sorted(urn for urn in urns if not (self.get(urn, "status") or {}).get("removed"))
+        page = shown[: given["batchSize"]]
+        found = {
+            "nextScrollId": page[-1] if len(shown) > len(page) else None,
+            "searchResults": [{"entity": {"urn": urn}} for urn in page],
+        }
+        return json_reply({"data": {"scrollAcrossEntities": found}})
 
     def _entity(self, wanted: dict[str, Any]) -> dict[str, Any]:
         found = {name: stored for name in wanted if (stored := self.aspects.get((wanted["urn"], name)))}
         aspects = {
-            name: {"value": one.value, "systemMetadata": {"version": one.version}}
+            name: {
+                "value": one.value,
+                "systemMetadata": {
+                    "version": one.version,
+                    "runId": self._runs.get((wanted["urn"], name), NO_RUN),
+                },
+            }
             for name, one in found.items()
         }
         return {"urn": wanted["urn"], **aspects}
@@ -125,11 +184,9 @@ class DataHub(Server):
                     staged[key] = _apply(proposal, staged.get(key, self.aspects.get(key)), value)
         except ValueError as error:
             return json_reply({"status": 422, "message": str(error)}, 422)
+        run_id = (proposals[0].get("systemMetadata") or {}).get("runId", NO_RUN) if proposals else NO_RUN
         for key, stored in staged.items():
-            if stored:
-                self.aspects[key] = stored
-            else:
-                self.aspects.pop(key, None)
+            self._store(key, stored, run_id, ACTOR)
         for key, value in points:
             self.series.setdefault(key, []).append(value)
         self.proposals += proposals

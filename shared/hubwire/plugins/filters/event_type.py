@@ -51,6 +51,10 @@ class EventTypeFilter:
     def may_accept(self, leading_fields: dict[str, Any]) -> bool:
         return any_holds(self._leading, leading_fields)
 
+    def may_concern(self, known: dict[str, Any]) -> bool:
+        predicates = [one for name in (CHANGE_LOG, ENTITY_CHANGE) for one in self._predicates.get(name, [])]
+        return any_holds([[(key, test) for key, test in one if key in known] for one in predicates], known)
+
 
 class LegacyFilter(EventTypeFilter):
     """The older `filter:` block: one predicate for all the listed types."""

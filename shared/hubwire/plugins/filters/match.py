@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hubwire.model.changes import added_and_removed, stamp_of, subject_of
-from hubwire.model.event import CHANGE_LOG, FIELDS, LEADING_FIELDS, OWNER_CATEGORIES
+from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, FIELDS, LEADING_FIELDS, OWNER_CATEGORIES
 from hubwire.model.names import suggest
 from hubwire.model.patterns import Pattern, from_glob, matches_whole
 from hubwire.model.plugin import Services
@@ -105,6 +105,10 @@ class MatchFilter:
 
     def may_accept(self, leading_fields: Body) -> bool:
         return self._holds(CHANGE_LOG, _UNREAD | leading_fields) is not False
+
+    def may_concern(self, known: Body) -> bool:
+        bodies = {name: dict.fromkeys(FIELDS[name], UNKNOWN) | known for name in (CHANGE_LOG, ENTITY_CHANGE)}
+        return any(self._holds(name, body) is not False for name, body in bodies.items())
 
 
 def _compile(match: Match) -> Condition:

@@ -68,7 +68,7 @@ class EnrichTransformer:
 
     def _owners_downstream(self, urn: str) -> list[str]:
         if urn not in self._downstreams:
-            self._downstreams[urn] = self._services.datahub_client().downstreams(urn, MAX_DOWNSTREAMS)
+            self._downstreams[urn] = self._services.datahub_client().lineage(urn, MAX_DOWNSTREAMS)
         self._directory.load(self._downstreams[urn])
         owners = list(
             dict.fromkeys(owner for one in self._downstreams[urn] for owner in self._related(one)[0])

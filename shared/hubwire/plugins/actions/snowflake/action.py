@@ -7,7 +7,8 @@ from hubwire.model.changes import subject_of
 from hubwire.model.event import ENTITY_CHANGE, Event
 from hubwire.model.settings import StrictModel
 from hubwire.model.urns import asset_of
-from hubwire.plugins.actions.snowflake.labels import Tags, Terms, has_label, snowflake_name
+from hubwire.plugins.actions.selection import Tags, Terms
+from hubwire.plugins.actions.snowflake.labels import has_label, snowflake_name
 from hubwire.plugins.actions.snowflake.objects import as_if_unquoted, find_target, identifier, like, literal
 from hubwire.plugins.services import PipelineServices
 

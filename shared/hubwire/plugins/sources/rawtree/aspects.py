@@ -8,7 +8,7 @@ from typing import Any
 
 from hubwire.catalog.merging import keep_existing, keep_field_annotations, keep_other_fields
 from hubwire.clients.rawtree import Table, path_segment
-from hubwire.model.catalog import Kind, Proposal, escape_urn_part
+from hubwire.model.catalog import NOBODY, Kind, Proposal, escape_urn_part
 from hubwire.plugins.sources.rawtree.sampling import Sample
 from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
 
@@ -24,7 +24,6 @@ _TYPES = {
     "Bytes": ("bytes",),
     "Number": ("int", "uint", "float", "bfloat", "decimal"),
 }
-_NOBODY = {"time": 0, "actor": "urn:li:corpuser:unknown"}
 
 
 class Aspects:
@@ -79,8 +78,8 @@ class Aspects:
             "schemaName": f"{database}.{name}",
             "platform": PLATFORM,
             "version": 0,
-            "created": _NOBODY,
-            "lastModified": _NOBODY,
+            "created": NOBODY,
+            "lastModified": NOBODY,
             "hash": "",
             "platformSchema": {"com.linkedin.schema.Schemaless": {}},
             "fields": [

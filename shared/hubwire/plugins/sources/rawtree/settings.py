@@ -4,9 +4,9 @@ import re
 from string import Formatter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from hubwire.model.patterns import Pattern, matches_whole
+from hubwire.model.patterns import Pattern, PythonPattern, matches_whole
 from hubwire.model.settings import AnyCase, HttpUrl, StrictModel
 
 MAX_PATTERNS = 100
@@ -17,19 +17,11 @@ Fabric = Literal[
 ]  # fmt: skip
 
 
-def _valid_regex(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return pattern
-
-
 class AllowDeny(StrictModel):
     """DataHub's meaning: Python's patterns, matched from the start only, by default in any case."""
 
-    allow: list[Annotated[str, AfterValidator(_valid_regex)]] = [".*"]
-    deny: list[Annotated[str, AfterValidator(_valid_regex)]] = []
+    allow: list[PythonPattern] = [".*"]
+    deny: list[PythonPattern] = []
     ignore_case: bool = Field(True, alias="ignoreCase")
 
     def allows(self, name: str) -> bool:

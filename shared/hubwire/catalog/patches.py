@@ -9,6 +9,8 @@ _TEMPLATES = {
     "glossaryTerms": {"terms": ["urn"]},
     "ownership": {"owners": ["owner", "type"]},
     "upstreamLineage": {"upstreams": ["dataset"]},
+    "dataProductProperties": {"assets": ["destinationUrn"]},
+    "structuredProperties": {"properties": ["propertyUrn"]},
     "datasetProperties": {},
     "editableDatasetProperties": {},
     "status": {},

@@ -1,0 +1,144 @@
+"""What a pipeline has changed in the catalog: one item of state for each entity.
+
+urn        the entity
+entries    [{aspect, path, state, before, after, at, side, first}], one for each fact
+intents    [{id, aspect, over, at, entries}]: writes whose outcome is not known yet
+rewrites   {fact: [since, count]}, to notice a fight
+
+An intent is stored before its write and settled after it, so no kill can leave a change unrecorded.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Any
+
+from hubwire.catalog.facts import Facts, Path
+from hubwire.model.catalog import ABSENT, Stored
+from hubwire.model.names import slug
+from hubwire.stores.base import STATE_VERSION, Entry, Key, State, Value, checked, update
+
+Line = dict[str, Any]
+
+_SHARDS = "0123456789abcdef"
+"""One partition of DynamoDB takes only a thousand writes a second."""
+
+
+class Standing(StrEnum):
+    WROTE = "wrote"
+    FOUND = "found"
+    """Someone else's, or removed by someone else: never to be added."""
+    RETRACTED = "retracted"
+    """Taken back for lack of a reason, and added again if one returns."""
+    UNDONE = "undone"
+    """Taken back by `hubwire undo`, and added again only by a backfill."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """One entity's item, as it was read."""
+
+    urn: str
+    entry: Entry
+
+    @property
+    def aspects(self) -> set[str]:
+        return {one["aspect"] for name in ("entries", "intents") for one in self.entry.value.get(name, [])}
+
+    def lines(self, aspect: str, stored: Stored | None, facts: Facts) -> dict[Path, Line]:
+        """With those of each intent that DataHub's value shows to have been carried out."""
+        value = self.entry.value
+        found = {tuple(line["path"]): line for line in value.get("entries", []) if line["aspect"] == aspect}
+        for intent in value.get("intents", []):
+            if intent["aspect"] == aspect:
+                since = _number(stored.version if stored else ABSENT) - _number(intent["over"])
+                for line in intent["entries"]:
+                    path = tuple(line["path"])
+                    # After two writes, ours may have been undone by a person. That is the safer guess.
+                    if since > 1 or (since == 1 and is_still(line["after"], facts.get(path))):
+                        found[path] = line
+        return found
+
+
+class Journal:
+    def __init__(self, state: State, pipeline: str) -> None:
+        self._state = state
+        self._prefix = f"{slug(pipeline)}#journal#"
+        self.source = f"urn:li:dataHubAction:{slug(pipeline)}"
+        """What the pipeline's facts are attributed to, as with the daemon."""
+
+    def read(self, urns: Iterable[str]) -> dict[str, Page]:
+        keys = {self._key(urn): urn for urn in urns}
+        found = self._state.get_many(list(keys))
+        return {urn: Page(urn, checked(key, found.get(key, Entry({})))) for key, urn in keys.items()}
+
+    def entities(self) -> Iterator[str]:
+        for shard in _SHARDS:
+            yield from (value["urn"] for value in self._state.values(self._prefix + shard))
+
+    def replace(self, page: Page, fields: Value) -> Page | None:
+        """None if another worker has written since the page was read."""
+        value = page.entry.value | fields | {"urn": page.urn, "version": STATE_VERSION}
+        if not self._state.put(self._key(page.urn), value, page.entry.revision, None):
+            return None
+        return Page(page.urn, Entry(value, page.entry.revision + 1))
+
+    def settle(self, page: Page, intent_id: str, *, written: bool) -> None:
+        def change(value: Value) -> Value:
+            ours = [one for one in value["intents"] if one["id"] == intent_id]
+            others = [one for one in value["intents"] if one["id"] != intent_id]
+            lines = [line for one in ours for line in one["entries"]] if written else []
+            return value | with_lines(value | {"intents": others}, lines, ours)
+
+        self._change(page, change)
+
+    def forget(self, urn: str, deleted_at: float) -> None:
+        """An entity that is made anew owes nothing to its namesake."""
+
+        def change(value: Value) -> Value:
+            lists = ("entries", "intents")
+            return value | {name: [one for one in value[name] if one["at"] > deleted_at] for name in lists}
+
+        page = self.read([urn])[urn]
+        if page.aspects and change(page.entry.value) != page.entry.value:
+            self._change(page, change)
+
+    def _change(self, page: Page, change: Callable[[Value], Value]) -> None:
+        update(self._state, self._key(page.urn), change, known=page.entry)
+
+    def _key(self, urn: str) -> Key:
+        name = blake2b(urn.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+        return self._prefix + name[0], name
+
+
+def with_lines(value: Value, lines: list[Line], later_than: Iterable[Value] = ()) -> Value:
+    """`entries` and `intents`, with some lines in place of what was known of their facts.
+
+    An intent on a later version than those of `later_than` is another worker's, and keeps its lines.
+    """
+    versions = {one["aspect"]: _number(one["over"]) for one in later_than}
+    new = {(line["aspect"], *line["path"]) for line in lines}
+
+    def rest(some: list[Line]) -> list[Line]:
+        return [line for line in some if (line["aspect"], *line["path"]) not in new]
+
+    intents = [
+        one
+        if _number(one["over"]) > versions.get(one["aspect"], _number(one["over"]))
+        else one | {"entries": rest(one["entries"])}
+        for one in value.get("intents", [])
+    ]
+    entries = {(line["aspect"], *line["path"]): line for line in (*value.get("entries", []), *lines)}
+    return {"entries": list(entries.values()), "intents": [one for one in intents if one["entries"]]}
+
+
+def is_still(written: Any, found: Any) -> bool:
+    """Whether a fact is as we wrote it. DataHub may have filled in more fields."""
+    if isinstance(written, dict) and isinstance(found, dict):
+        return all(is_still(part, found.get(field)) for field, part in written.items())
+    return bool(written == found)
+
+
+def _number(version: str) -> int:
+    return max(int(version), 0)

@@ -1,0 +1,102 @@
+"""The catalog and a pipeline's journal as one try sees them: read many at a time, and each only once."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from hubwire.catalog.facts import Facts, Path, facts_of, source_of
+from hubwire.catalog.journal import Journal, Line, Page, Standing, is_still
+from hubwire.clients.datahub import DataHubClient
+from hubwire.model.catalog import Aspect, Stored, entity_type
+from hubwire.model.parallel import chunks, in_order
+
+AT_ONCE = 100
+THREADS = 16
+
+Place = tuple[str, str]
+"""An entity's URN and an aspect's name."""
+
+
+class Reading:
+    """DataHub's aspects."""
+
+    def __init__(self, datahub: DataHubClient) -> None:
+        self.datahub = datahub
+        self._stored: dict[Place, Stored | None] = {}
+
+    def load(self, wanted: Mapping[str, Collection[str]]) -> None:
+        unread = {urn: [one for one in some if not self.has_read(urn, one)] for urn, some in wanted.items()}
+        parts = [dict(part) for part in chunks((one for one in unread.items() if one[1]), AT_ONCE)]
+        for part, found in zip(parts, in_order(self.datahub.read, parts, THREADS), strict=True):
+            self._stored |= {(urn, one): found.get((urn, one)) for urn in part for one in part[urn]}
+
+    def has_read(self, urn: str, aspect: str) -> bool:
+        return (urn, aspect) in self._stored
+
+    def stored(self, urn: str, aspect: str) -> Stored | None:
+        if not self.has_read(urn, aspect):
+            self.load({urn: [aspect]})
+        return self._stored[urn, aspect]
+
+    def value(self, urn: str, aspect: str) -> Aspect | None:
+        stored = self.stored(urn, aspect)
+        return stored.value if stored else None
+
+    def is_hidden(self, urn: str) -> bool:
+        return bool((self.value(urn, "status") or {}).get("removed"))
+
+    def exists(self, urn: str) -> bool:
+        """A write to an entity that was deleted would bring it back."""
+        return any(self.stored(urn, aspect) for aspect in signs_of_life(urn))
+
+
+def signs_of_life(urn: str) -> tuple[str, ...]:
+    kind = entity_type(urn)
+    return f"{kind}Key", "status", *(["datasetProperties"] if kind == "dataset" else [])
+
+
+class View(Reading):
+    def __init__(self, datahub: DataHubClient, journal: Journal) -> None:
+        super().__init__(datahub)
+        self.journal = journal
+        self._pages: dict[str, Page] = {}
+        self._facts: dict[Place, Facts] = {}
+        self._lines: dict[Place, dict[Path, Line]] = {}
+
+    def load(self, wanted: Mapping[str, Collection[str]]) -> None:
+        # The journal first: it is written on condition that it has not moved since, which then also
+        # proves that no other worker's write lies between the two readings.
+        self.load_pages(wanted)
+        super().load(wanted)
+
+    def load_pages(self, urns: Iterable[str]) -> None:
+        if unread := [urn for urn in urns if urn not in self._pages]:
+            self._pages |= self.journal.read(unread)
+
+    def page(self, urn: str) -> Page:
+        self.load_pages([urn])
+        return self._pages[urn]
+
+    def facts(self, urn: str, aspect: str) -> Facts:
+        if (urn, aspect) not in self._facts:
+            self._facts[urn, aspect] = facts_of(aspect, self.value(urn, aspect))
+        return self._facts[urn, aspect]
+
+    def lines(self, urn: str, aspect: str) -> dict[Path, Line]:
+        if (urn, aspect) not in self._lines:
+            found = self.page(urn).lines(aspect, self.stored(urn, aspect), self.facts(urn, aspect))
+            self._lines[urn, aspect] = found
+        return self._lines[urn, aspect]
+
+    def is_ours(self, urn: str, aspect: str, path: Path) -> bool:
+        """Whether a fact, or its absence, is the pipeline's work and untouched since."""
+        line, fact = self.lines(urn, aspect).get(path), self.facts(urn, aspect).get(path)
+        if line and line["state"] == Standing.WROTE and is_still(line["after"], fact):
+            return True
+        # A backfill with another journal, or the daemon under the same name, may have written it.
+        unknown = line is None or line["state"] in (Standing.RETRACTED, Standing.UNDONE)
+        return unknown and source_of(fact) == self.journal.source
+
+    def ours(self, urn: str, aspect: str) -> Facts:
+        """What was there before each of the pipeline's changes that still stands."""
+        lines = self.lines(urn, aspect)
+        paths = dict.fromkeys([*lines, *self.facts(urn, aspect)])
+        return {path: lines.get(path, {}).get("before") for path in paths if self.is_ours(urn, aspect, path)}

@@ -1,0 +1,24 @@
+"""A change, for people."""
+
+import json
+from typing import Any
+
+from hubwire.catalog.editor import Change
+from hubwire.catalog.facts import is_member
+
+_LONGEST = 200
+
+
+def in_words(change: Change) -> str:
+    sign = "+" if change.before is None else "-" if change.after is None else "~"
+    place = " ".join(change.path)
+    values = [_shown(fact) for fact in (change.before, change.after) if fact is not None]
+    named = is_member(change.aspect, change.path) and change.aspect != "documentation" and sign != "~"
+    is_map = "customProperties" in change.path
+    detail = "" if named and not is_map else f": {' -> '.join(values)}"
+    return f"{sign} {change.urn} {change.aspect} {place}{detail}"
+
+
+def _shown(fact: Any) -> str:
+    text = json.dumps(fact.get("documentation", fact) if isinstance(fact, dict) else fact, ensure_ascii=False)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

@@ -1,0 +1,1 @@
+"""Tags, terms and descriptions along lineage. Private: see `hubwire.__all__`."""

@@ -1,0 +1,1 @@
+"""DataHub's dataset transformers, for syncs and pipelines alike. Private: see `hubwire.__all__`."""
