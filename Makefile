@@ -19,7 +19,7 @@ demo: .venv/base.stamp
 test: .venv/dev.stamp
 	$(OFFLINE) $(BIN)/pytest --numprocesses 4 $(ARGS)
 
-test-slow: .venv/base.stamp .venv/dev.stamp .venv/sql.stamp .tools/sam.stamp .tools/emulator.stamp
+test-slow: .venv/base.stamp .venv/dev.stamp .venv/sql.stamp $(patsubst %,.tools/%.stamp,sam emulator gravitino)
 	$(OFFLINE) $(BIN)/pytest -m slow $(ARGS)
 
 simulate: .venv/dev.stamp
@@ -40,7 +40,7 @@ lint: .venv/dev.stamp
 # Pins every requirements file again, the layer to the versions that are tested. ARGS=--upgrade moves them on.
 PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 lock: $(UV)
-	for name in $(addprefix requirements/,dev sam emulator); do $(PIN) $$name.in -o $$name.txt || exit; done
+	for name in $(addprefix requirements/,dev sam emulator gravitino); do $(PIN) $$name.in -o $$name.txt || exit; done
 	for name in requirements/base requirements/sql $(addprefix layers/runtime/,requirements sdk-requirements); do \
 		$(PIN) --constraint requirements/dev.txt $$name.in -o $$name.txt || exit; \
 	done
@@ -54,9 +54,9 @@ $(UV):
 	$(INSTALL) --python .venv --requirement $< --editable .
 	@touch $@
 
-.tools/sam.stamp: requirements/sam.txt | $(UV)
-	$(UV) venv --quiet --clear --python $(BIN)/python .tools/sam
-	$(INSTALL) --python .tools/sam --requirement $<
+.tools/sam.stamp .tools/gravitino.stamp: .tools/%.stamp: requirements/%.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .tools/$*
+	$(INSTALL) --python .tools/$* --requirement $<
 	@touch $@
 
 .tools/emulator.stamp: requirements/emulator.txt | $(UV)

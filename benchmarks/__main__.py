@@ -10,7 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import backfill, cpu, processes, sync, webhook
+from benchmarks import backfill, cpu, processes, reconcile, sync, webhook
 from hubwire.testing.servers import Registry
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "start-up": processes.start_up,
     "memory": processes.memory,
     "sync": sync.side_by_side,
+    "reconcile": reconcile.side_by_side,
     "backfill": backfill.side_by_side,
 }
 

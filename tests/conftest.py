@@ -2,6 +2,7 @@ from tests.support.offline import guard  # isort: skip
 
 import logging
 import sys
+from functools import partial
 
 import pytest
 import yaml
@@ -9,9 +10,12 @@ from hypothesis import HealthCheck, settings
 
 from hubwire.cli.main import main
 from hubwire.clients import kafka as kafka_client
+from hubwire.clients import producer
 from hubwire.handlers.pipeline import PipelineHandler
 from hubwire.testing import wire
 from hubwire.testing.datahub import DataHub
+from hubwire.testing.gravitino import Gravitino
+from hubwire.testing.issuer import Provider
 from hubwire.testing.kafka import EmbeddedKafka
 from hubwire.testing.rawtree import RawTree
 from hubwire.testing.servers import Registry, Server
@@ -31,14 +35,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _only_our_servers(monkeypatch):
     """librdkafka opens its sockets in C, out of the guard's sight, so its brokers are checked here."""
-    consumer = kafka_client.Consumer
 
-    def checked(config):
+    def checked(client, config):
         for broker in config["bootstrap.servers"].split(","):
             guard.check(*broker.split(":"))
-        return consumer(config)
+        return client(config)
 
-    monkeypatch.setattr(kafka_client, "Consumer", checked)
+    for module, name in ((kafka_client, "Consumer"), (producer, "Producer")):
+        monkeypatch.setattr(module, name, partial(checked, getattr(module, name)))
     guard.refused.clear()
     yield
     assert not guard.refused
@@ -195,3 +199,15 @@ def governing(project, local, catalog):
 @pytest.fixture
 def ruling(governing):
     return lambda *rules, **more: governing("apply_transformers", transformers=list(rules), **more)
+
+
+@pytest.fixture
+def gravitino():
+    with Gravitino("gravitino-t0ken") as server:
+        yield server
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server

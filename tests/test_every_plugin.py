@@ -13,6 +13,7 @@ from hubwire.pipeline.plan import plan_pipeline
 from hubwire.plugins.loading import ACTION, FILTER, TRANSFORMER, load_class
 from hubwire.plugins.services import PipelineServices
 from tests.support.catalog import Catalog
+from tests.support.cloud import ON_KAFKA, gravitino_event
 from tests.support.project import ECE, ROOT, example
 from tests.support.template import Stack
 
@@ -39,6 +40,8 @@ def settings_for(name, url):
         "apply_transformers": {
             "transformers": [{"type": "simple_add_dataset_tags", "config": {"tag_urns": ["urn:li:tag:PII2"]}}]
         },
+        "cloudevents": {"source": "urn:test", "http": {"url": url, "bearer_token": "t0ken"}},
+        "gravitino_mirror": {},
         "tag_propagation": {},
         "term_propagation": {},
         "doc_propagation": {},
@@ -72,7 +75,10 @@ def plugin(request, project, destination, datahub):
             "transformer": {"transform": [block]},
             "action": {"action": block},
         }
-        return project.pipeline(datahub={"server": datahub.url, "token": datahub.token}, **blocks[kind.name])
+        source = {"source": ON_KAFKA} if name == "gravitino_mirror" else {}
+        return project.pipeline(
+            datahub={"server": datahub.url, "token": datahub.token}, **blocks[kind.name], **source
+        )
 
     write.name, write.cls = name, load_class(kind, name, [])
     return write
@@ -110,7 +116,10 @@ def test_a_dry_run_prints_the_message_and_sends_nothing(plugin, project, cli, de
     catalog.term("sales.public.orders", "PII")
     catalog.describe("sales.public.orders", "Holds PII.", "id")
 
-    result = cli("run", plugin(), "--events", project.events(*catalog.events()), "--dry-run")
+    created = gravitino_event("fileset.created", "PII.sales.public.orders")
+    events = [created] if plugin.name == "gravitino_mirror" else catalog.events()
+
+    result = cli("run", plugin(), "--events", project.events(*events), "--dry-run")
 
     shows_value = "PII" in result.out or plugin.name == "metadata_change_sync"
     assert (result.status, "sales.public.orders" in result.out, shows_value) == (0, True, True)

@@ -7,6 +7,7 @@ from hashlib import blake2b
 from hubwire.stores.local import Database
 from hubwire.testing import wire
 from tests.support.catalog import add_tags
+from tests.support.cloud import gravitino_event
 from tests.support.project import counts, offsets, tags
 from tests.support.scheduled import table
 
@@ -109,3 +110,20 @@ def test_a_journal_of_format_1_opens_whole(project, cli, catalog, ruling, clock)
     ruling(add_tags("any"))
 
     assert (cli("undo", "alerts", "--apply").status, catalog.names("a")) == (0, {"theirs"})
+
+
+def test_a_queued_cloudevent_and_a_mirrors_note_of_format_1_open_whole(project, deployed, datahub):
+    orders = wire.dataset_urn("l.c.s.t", "gravitino")
+    note = {"version": 1, "kind": "table", "names": list("lcst"), "properties": [], "tags": [], "owners": []}
+    datahub.edit(orders, "datasetProperties", {"customProperties": {"hubwire.mirror": json.dumps(note)}})
+    dropped = gravitino_event("table.dropped", "l.c.s.t", custominfo={"existed": "true"})
+    body = json.dumps({"version": 1, "received_at": 1, "cloudevent": dropped})
+    project.pipeline(
+        source={"type": "http", "config": {"token": "t0ken"}},
+        action={"type": "gravitino_mirror"},
+        datahub={"server": datahub.url, "token": datahub.token},
+    )
+
+    deployed.handler({"Records": [{"eventSource": "aws:sqs", "messageId": "1", "body": body}]}, None)
+
+    assert datahub.get(orders, "status") == {"removed": True}

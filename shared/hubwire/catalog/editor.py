@@ -109,11 +109,8 @@ class Editor:
 
     def _edits(self, view: View, goals: Iterable[Goal]) -> tuple[list[_Edit], list[str]]:
         goals = list(goals)
-        wanted: dict[str, list[str]] = {}
-        for goal in goals:
-            wanted.setdefault(goal.urn, []).append(goal.aspect)
-        view.load(wanted)
-        edits = {urn: _Edit(view.page(urn)) for urn in wanted}
+        view.load_places((goal.urn, goal.aspect) for goal in goals)
+        edits = {goal.urn: _Edit(view.page(goal.urn)) for goal in goals}
         for goal in goals:
             self._decide(view, goal, edits[goal.urn])
         fights = {urn: fight for urn, edit in edits.items() if (fight := self._fight(edit))}

@@ -3,6 +3,7 @@
 Ingestion and people write some of the same aspects. There an edit is kept, and a removal is an edit.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from hubwire.catalog.facts import difference, facts_of, is_member, list_of, with_facts, writable
@@ -32,6 +33,11 @@ def _merged(
     wanted, name = proposal.value, proposal.aspect
     if proposal.semantics is Semantics.OVERWRITE:
         return wanted, note
+    if proposal.settle:
+        current, rest = proposal.settle(current, wanted)
+        if rest is None or proposal.semantics is None:
+            return current, note
+        proposal = replace(proposal, value=rest)
     set_whole = "wrote" in before and proposal.semantics is Semantics.KEEP
     if name in _SHARED_LISTS or (proposal.semantics and name in _LISTS_FOR_RULES and not set_whole):
         return _merge_list(proposal, current, before, note)
@@ -48,9 +54,7 @@ def _merged(
         # A soft delete by a person stands until the source itself says something new.
         return (current if before.get("sent") == note["sent"] else current | wanted), note
     merged = proposal.merge(current, wanted) if proposal.merge else wanted
-    return (
-        _with_members_of(name, current, merged) if proposal.semantics is Semantics.PATCH else merged
-    ), note
+    return (with_members_of(name, current, merged) if proposal.semantics is Semantics.PATCH else merged), note
 
 
 def _merge_list(
@@ -81,7 +85,7 @@ def _merge_list(
     return {**wanted, **(current or {}), field: entries}, note
 
 
-def _with_members_of(aspect: str, current: Aspect, wanted: Aspect) -> Aspect | None:
+def with_members_of(aspect: str, current: Aspect, wanted: Aspect) -> Aspect | None:
     """Keep DataHub's custom properties, paths and column tags, though not a column that was dropped."""
     offered = facts_of(aspect, wanted)
     columns = {path[:2] for path in offered}

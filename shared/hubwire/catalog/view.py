@@ -28,6 +28,12 @@ class Reading:
         for part, found in zip(parts, in_order(self.datahub.read, parts, THREADS), strict=True):
             self._stored |= {(urn, one): found.get((urn, one)) for urn in part for one in part[urn]}
 
+    def load_places(self, places: Iterable[Place]) -> None:
+        wanted: dict[str, list[str]] = {}
+        for urn, aspect in places:
+            wanted.setdefault(urn, []).append(aspect)
+        self.load(wanted)
+
     def has_read(self, urn: str, aspect: str) -> bool:
         return (urn, aspect) in self._stored
 

@@ -48,6 +48,8 @@ def run(
     if not plan.file.enabled:
         session.tell(f"{plan.file.name} is disabled, so there is nothing to run.")
         return
+    if plan.file.is_http and dry_run and not events:
+        raise ConfigError.of("A dry run of a pipeline that takes events over HTTP needs --events.")
     files = [read_events(path) for path in [*(events or []), *(more_events or [])]]
     runner = _runner(session, plan, dry_run=dry_run, keeps_place=not events and not dry_run)
     previous = {number: signal.signal(number, runner.interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -56,6 +58,8 @@ def run(
             runner.take_files(files)
         elif parked:
             runner.take_all_parked()
+        elif plan.file.is_http:
+            runner.take_inbox(until_idle)
         else:
             runner.take_kafka(from_beginning=from_beginning, until_idle=until_idle)
     except PipelineStoppedError as error:

@@ -10,14 +10,16 @@ from hubwire.clients.kafka import KafkaReader
 from hubwire.config.models import BrokerSettings
 from hubwire.config.pipeline_file import CONNECTION
 from hubwire.model.deadline import Deadline
-from hubwire.model.errors import BatchFailedError, PipelineStoppedError, PluginHungError
+from hubwire.model.errors import BatchFailedError, ConfigError, PipelineStoppedError, PluginHungError
 from hubwire.model.outcome import Outcome, Report
 from hubwire.model.record import Record
 from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.inbox import take_inbox
 from hubwire.pipeline.parked import retry_parked
+from hubwire.pipeline.plan import without_topics
 from hubwire.pipeline.runtime import Runtime
 from hubwire.stack.needs import batch_size
-from hubwire.stores.base import MAX_MESSAGES
+from hubwire.stores.base import MAX_MESSAGES, Queue
 from hubwire.stores.local import LocalQueue
 
 _PATIENCE = 2
@@ -62,9 +64,7 @@ class Runner:
         plan = self.runtime.plan
         topics = list(plan.routes.values())
         if not topics:
-            raise plan.file.document.error(
-                ("filters",), "no event of the pipeline's topics can pass these filters."
-            )
+            raise ConfigError(without_topics(plan))
         self._refuse_if_halted()
         reader = KafkaReader(self._consumer_settings(from_beginning), topics, commits=not self._dry_run)
         try:
@@ -76,6 +76,38 @@ class Runner:
             reader.close()
         if not self._dry_run:
             self.report.counts[Outcome.PARKED] = self.runtime.stores.retry.depth()
+
+    def take_inbox(self, until_idle: float | None) -> None:
+        """What the api function, or `hubwire serve`, has queued."""
+        queue = self._session.wiring.inbox(self.runtime.name)
+        self._refuse_if_halted()
+        self._session.tell(f"{self.runtime.name}: reading its inbox.")
+        busy_at = self._clock.monotonic()
+        while not self._interrupted:
+            if self.take_some(queue):
+                busy_at = self._clock.monotonic()
+            elif until_idle is not None and self._clock.monotonic() - busy_at >= until_idle:
+                break
+            else:
+                self._begin(math.inf).sleep(_POLL_SECONDS)
+        self.report.counts[Outcome.PARKED] = self.runtime.stores.retry.depth()
+
+    def take_some(self, inbox: Queue) -> bool:
+        """One batch of the inbox, or else parked events that are due. False if there was nothing to do."""
+        messages = inbox.receive(2 * self._timeout)
+        left = set(range(len(messages)))
+        try:
+            if messages:
+                left = take_inbox(
+                    self.runtime, [one.body for one in messages], self._begin(self._timeout), self.report
+                )
+        finally:
+            for position, message in enumerate(messages):
+                if position in left:
+                    inbox.hide(message.receipt, 0)
+                else:
+                    inbox.delete(message.receipt)
+        return bool(messages) or self._take_parked(set())
 
     def _consume(self, reader: KafkaReader, until_idle: float) -> None:
         limit = min(batch_size(self.runtime.plan), _MAX_POLL)

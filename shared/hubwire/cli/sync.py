@@ -103,9 +103,9 @@ def preview(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> No
     """
     session = session_of(context)
     file = _checked(session, sync)
-    if file.source_type != BUILT_IN:
+    if file.source_type not in BUILT_IN:
         raise file.document.error(
-            ("source", "type"), f"only {BUILT_IN} has a preview. Try `sync run --dry-run`."
+            ("source", "type"), f"only {' and '.join(BUILT_IN)} have a preview. Try `sync run --dry-run`."
         )
     attempt = _attempt(session, file)
     tables = build_source(file, attempt).preview()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from hubwire.clients.http import HttpClient, Tls
-from hubwire.clients.oauth import ClientCredentials
+from hubwire.clients.oauth import ClientCredentials, bearer
 from hubwire.config.models import DataHubSettings
 from hubwire.model import jsonio
 from hubwire.model.catalog import NO_RUN, PIPELINE_RUN, Stored, Write, entity_type
@@ -24,9 +24,11 @@ MAX_BYTES = 4 * 2**20
 MAX_EDGES = 10_000
 """DataHub's index gives no more for one entity."""
 
-_SCROLL = """query scroll($types: [EntityType!], $scrollId: String, $batchSize: Int!) {
+_SCROLL = """query scroll(
+  $types: [EntityType!], $scrollId: String, $batchSize: Int!, $orFilters: [AndFilterInput!]
+) {
   scrollAcrossEntities(input: {
-    query: "*", types: $types, scrollId: $scrollId, count: $batchSize,
+    query: "*", types: $types, scrollId: $scrollId, count: $batchSize, orFilters: $orFilters,
     searchFlags: {skipHighlighting: true, skipAggregates: true, skipCache: true}
   }) { nextScrollId searchResults { entity { urn } } }
 }"""
@@ -99,10 +101,15 @@ class DataHubClient:
             if not page["relationships"] or len(found) >= min(page["total"], limit):
                 return found[:limit]
 
-    def scroll(self, entity_types: list[str], size: int, after: str | None) -> tuple[list[str], str | None]:
+    def scroll(
+        self, entity_types: list[str], size: int, after: str | None, platform: str | None = None
+    ) -> tuple[list[str], str | None]:
         """A page of the entities that are not soft-deleted, and the place of the next."""
-        types = [re.sub("(?<=[a-z])(?=[A-Z])", "_", name).upper() for name in entity_types]
-        page = self.graphql(_SCROLL, {"types": types, "scrollId": after, "batchSize": size})
+        types = [re.sub("(?<=[a-z])(?<!ml)(?=[A-Z])", "_", name).upper() for name in entity_types]
+        filters = platform and [{"and": [{"field": "platform", "values": [platform]}]}]
+        page = self.graphql(
+            _SCROLL, {"types": types, "scrollId": after, "batchSize": size, "orFilters": filters}
+        )
         found = page["scrollAcrossEntities"]
         return [one["entity"]["urn"] for one in found["searchResults"]], found.get("nextScrollId")
 
@@ -113,15 +120,11 @@ class DataHubClient:
         self._call("POST", "/aspects?action=ingestProposalBatch", body, dict)
 
     def request(self, method: str, path: str, content: bytes | None) -> Response:
-        headers = self._headers | ({"Authorization": f"Bearer {self._oauth.token()}"} if self._oauth else {})
-        try:
+        with bearer(self._oauth) as authorization:
+            headers = self._headers | authorization
             return self._http.request(
                 method, self.server + path, body=content, headers=headers, timeout=self._timeout
             )
-        except TransientError as error:
-            if self._oauth and error.http_status == 401:
-                self._oauth.forget()
-            raise
 
     def _call(self, method: str, path: str, body: Any, expected: type[T]) -> T:
         response = self.request(method, path, None if body is None else jsonio.dumps(body))

@@ -1,11 +1,13 @@
 """HTTP with a timeout on every call, and failures sorted into transient and permanent."""
 
+import math
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
 from urllib3.exceptions import HTTPError, LocationValueError, NewConnectionError
@@ -37,17 +39,33 @@ class Tls:
             cafile=None if inline else self.ca, cadata=self.ca if inline else None
         )
         if self.certificate:
-            context.load_cert_chain(self.certificate, self.key, self.key_password or "")
+            with _as_file(self.certificate) as certificate, _as_file(self.key or self.certificate) as key:
+                context.load_cert_chain(certificate, key, self.key_password or "")
         if not self.verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
 
 
+@contextmanager
+def _as_file(name_or_pem: str) -> Iterator[str]:
+    """A key from a secret is text, and `ssl` loads one only from a file."""
+    if "-----BEGIN" not in name_or_pem:
+        yield name_or_pem
+        return
+    import tempfile
+
+    with tempfile.NamedTemporaryFile("w", suffix=".pem") as file:
+        file.write(name_or_pem)
+        file.flush()
+        yield file.name
+
+
 class HttpClient:
     """Safe to share between threads. Errors name only the origin, because a path is often a secret."""
 
-    def __init__(self, tls: Tls | None = None) -> None:
+    def __init__(self, tls: Tls | None = None, *, connect_timeout: float = math.inf) -> None:
+        self._connect_timeout = connect_timeout
         self._tls = tls or Tls()
         self._pools: dict[str, urllib3.PoolManager] = {}
 
@@ -96,7 +114,7 @@ class HttpClient:
             url,
             body=body,
             headers=headers,
-            timeout=urllib3.Timeout(total=timeout),
+            timeout=urllib3.Timeout(total=timeout, connect=min(timeout, self._connect_timeout)),
             retries=False,
             redirect=False,
             preload_content=False,
@@ -131,6 +149,11 @@ class HttpClient:
         return self._pools[scheme]
 
 
+def path_segment(name: str) -> str:
+    """Unescaped, a name of dots alone would be taken for a step up the path."""
+    return quote(name, safe="") if name.strip(".") else "%2E" * len(name)
+
+
 def basic_auth(user_and_password: str) -> str:
     made = urllib3.make_headers(basic_auth=user_and_password, basic_auth_encoding="utf-8")
     return made["authorization"]
@@ -148,7 +171,7 @@ def _failure(origin: str, response: Response) -> TransientError | PermanentError
     error: TransientError | PermanentError = PermanentError(message)
     if status in _TRANSIENT or status >= 500:
         error = TransientError(message, retry_after=_seconds(response.headers.get("Retry-After")))
-    error.http_status = status
+    error.http_status, error.http_body = status, response.body
     return error
 
 

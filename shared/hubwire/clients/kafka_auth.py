@@ -44,11 +44,10 @@ class DeployedCluster:
                 "ssl.key.pem": required(self.secret, "privateKey"),
                 **({"ssl.key.password": password} if password else {}),
             }
-        settings["security.protocol"] = "SASL_SSL"
         if self.auth == "IAM":
-            region = self.cluster.split(":")[3]
-            return settings | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: msk_token(region)}
+            return settings | iam_settings(self.cluster)
         return settings | {
+            "security.protocol": "SASL_SSL",
             "sasl.mechanism": self.auth,
             "sasl.username": required(self.secret, "username"),
             "sasl.password": required(self.secret, "password"),
@@ -62,6 +61,15 @@ class DeployedCluster:
             if reply.get(name):
                 return reply[name], name != "BootstrapBrokerString"
         raise UnavailableError(f"The MSK cluster has no brokers that take auth {self.auth}.")
+
+
+def iam_settings(cluster_arn: str) -> dict[str, Any]:
+    region = cluster_arn.split(":")[3]
+    return {
+        "security.protocol": "SASL_SSL",
+        "sasl.mechanism": "OAUTHBEARER",
+        "oauth_cb": lambda _: msk_token(region),
+    }
 
 
 def msk_token(region: str) -> tuple[str, float]:

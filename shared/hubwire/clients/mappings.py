@@ -27,7 +27,10 @@ class Function:
         return [
             Mapping(
                 found["UUID"],
-                ", ".join(found.get("Topics") or ["retry queue"]),
+                ", ".join(
+                    found.get("Topics")
+                    or ["inbox" if found.get("EventSourceArn", "").endswith(".fifo") else "retry queue"]
+                ),
                 found["State"],
                 found.get("StateTransitionReason", ""),
                 found.get("LastProcessingResult", ""),

@@ -1,6 +1,8 @@
 """OAuth2's client credentials grant."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import quote_plus, urlencode
 
 from hubwire.clients.http import basic_auth
@@ -39,7 +41,6 @@ class ClientCredentials:
             return self._token
 
     def forget(self) -> None:
-        """After a 401: the token may have been revoked."""
         self._renew_at = 0
 
     def _fetch(self) -> tuple[str, float]:
@@ -54,3 +55,15 @@ class ClientCredentials:
         except (ValueError, KeyError, TypeError, AttributeError):
             raise TransientError(f"The reply of {origin_of(self._url)} holds no OAuth2 token.") from None
         return token, lifetime
+
+
+@contextmanager
+def bearer(oauth: ClientCredentials | None, token: str | None = None) -> Iterator[dict[str, str]]:
+    """The header for one request. After a 401, the next one gets a new token."""
+    token = oauth.token() if oauth else token
+    try:
+        yield {"Authorization": f"Bearer {token.strip()}"} if token else {}
+    except TransientError as error:
+        if oauth and error.http_status == 401:
+            oauth.forget()
+        raise

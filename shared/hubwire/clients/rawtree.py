@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
-from hubwire.clients.http import HttpClient
+from hubwire.clients.http import HttpClient, path_segment
 from hubwire.model import jsonio
 from hubwire.model.errors import PermanentError
 
@@ -21,11 +21,11 @@ class Table:
 
 
 class RawTreeClient:
-    def __init__(self, base_url: str, api_key: str, timeout: float) -> None:
+    def __init__(self, http: HttpClient, base_url: str, api_key: str, timeout: float) -> None:
         self._base = base_url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {api_key.strip()}", "Content-Type": "application/json"}
         self._timeout = timeout
-        self._http = HttpClient()
+        self._http = http
 
     def clusters(self) -> dict[str, bool]:
         """Whether each is ready."""
@@ -72,11 +72,6 @@ class RawTreeClient:
             raise PermanentError(
                 f"The reply to {path} is not what RawTree's API gives. Is base_url right?"
             ) from None
-
-
-def path_segment(name: str) -> str:
-    """Unescaped, a name of dots alone would be taken for a step up the path."""
-    return quote(name, safe="") if name.strip(".") else "%2E" * len(name)
 
 
 def _count(value: Any) -> int | None:

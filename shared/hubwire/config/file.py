@@ -28,6 +28,9 @@ class ConfigFile(ABC):
             raise document.error((), f"is empty. {cls.NEEDS}")
         return cls(document, root, replace(variables, committed=_committed_variables(root)))
 
+    def with_secret(self, secret: str | None) -> Self:
+        return replace(self, variables=replace(self.variables, own_secret=secret))
+
     @property
     @abstractmethod
     def name(self) -> str: ...

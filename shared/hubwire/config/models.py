@@ -4,12 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
-from hubwire.model.settings import AnyCase, Headers, OneOrMore, StrictModel
+from hubwire.model.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+from hubwire.model.settings import AnyCase, Headers, OneOrMore, SecureUrl, StrictModel
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 KafkaAuth = Literal["NONE", "IAM", "SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "MTLS"]
 
+MSK_ARN = r"^arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w./-]+$"
+
+CLOUD_ROUTE = "cloudevents"
 DEFAULT_TOPICS = {
     "mcl": "MetadataChangeLog_Versioned_v1",
     "mcl_timeseries": "MetadataChangeLog_Timeseries_v1",
@@ -19,6 +22,7 @@ ROUTE_EVENT_TYPES = {
     "mcl": {CHANGE_LOG},
     "mcl_timeseries": {CHANGE_LOG},
     "pe": {ENTITY_CHANGE, RELATIONSHIP_CHANGE},
+    CLOUD_ROUTE: {CLOUD_EVENT},
 }
 
 
@@ -107,6 +111,7 @@ class TopicRoutes(StrictModel):
     mcl: Topic | None = None
     mcl_timeseries: Topic | None = None
     pe: Topic | None = None
+    cloudevents: Topic | None = None
 
 
 class KafkaSource(StrictModel):
@@ -119,6 +124,26 @@ class KafkaSource(StrictModel):
     async_commit_interval: int | None = None
     commit_retry_count: int | None = None
     commit_retry_backoff: float | None = None
+
+
+class JwtSettings(StrictModel):
+    issuer: SecureUrl
+    audience: OneOrMore = Field(min_length=1)
+    jwks_url: SecureUrl | None = None
+    scope: str | None = None
+    subjects: OneOrMore = []
+
+
+class HttpSource(StrictModel):
+    token: OneOrMore = []
+    """Several, while one is rotated."""
+    jwt: JwtSettings | None = None
+
+    @model_validator(mode="after")
+    def _is_not_anonymous(self) -> Self:
+        if not (self.token or self.jwt) or not all(one.strip() for one in self.token):
+            raise ValueError("set `token` or `jwt`: events are never taken from an anonymous sender")
+        return self
 
 
 class DataHubSettings(StrictModel):
@@ -147,7 +172,7 @@ class DataHubSettings(StrictModel):
 class Cluster(StrictModel):
     """A Kafka cluster for one pipeline, in place of the one in the stack's parameters."""
 
-    msk_arn: str | None = Field(None, pattern=r"^arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w./-]+$")
+    msk_arn: str | None = Field(None, pattern=MSK_ARN)
     bootstrap_servers: OneOrMore = []
     auth: Annotated[KafkaAuth, AnyCase]
     secret_arn: str | None = None

@@ -31,8 +31,14 @@ class PipelineFile(ConfigFile):
         return self._identity.enabled
 
     @cached_property
+    def is_http(self) -> bool:
+        return bool(self.shape.value(("source", "type")) == "http")
+
+    @cached_property
     def routes(self) -> dict[str, str]:
         """Topics by route. As with the daemon, naming any route leaves the others out."""
+        if self.is_http:
+            return {}
         routes = self.shape.read((*SOURCE, "topic_routes"), TopicRoutes)
         return routes.model_dump(exclude_none=True) or DEFAULT_TOPICS
 

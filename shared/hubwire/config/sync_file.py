@@ -1,6 +1,5 @@
 """One sync: a DataHub ingestion recipe, plus `name`, `every`, `enabled`, `limits` and `lambda`."""
 
-from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
@@ -86,9 +85,6 @@ class SyncFile(ConfigFile):
                 document.data["datahub_api"] = dict(_DEFAULT_SINK)
                 document.lines.setdefault(("datahub_api",), 1)
         return file
-
-    def with_secret(self, secret: str | None) -> Self:
-        return replace(self, variables=replace(self.variables, own_secret=secret))
 
     @cached_property
     def recipe(self) -> Recipe:

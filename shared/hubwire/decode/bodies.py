@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from hubwire.decode.cloudevents import cloud_event
 from hubwire.model import jsonio
 from hubwire.model.catalog import NO_RUN
 from hubwire.model.errors import DecodeError
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+from hubwire.model.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, RELATIONSHIP_CHANGE
 
 Body = dict[str, Any]
 Decoded = tuple[str, Body, dict[str, Any] | None]
@@ -144,6 +145,7 @@ _CHANGE_LOG_FIELDS: tuple[tuple[str, Any], ...] = (
     ("created", _stamp),
 )
 _BUILDERS = {
+    CLOUD_EVENT: cloud_event,
     CHANGE_LOG: _change_log,
     ENTITY_CHANGE: _entity_change,
     RELATIONSHIP_CHANGE: _relationship_change,

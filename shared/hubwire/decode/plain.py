@@ -4,10 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 from hubwire.decode.bodies import Body, Decoded, normalize, platform_event
+from hubwire.decode.cloudevents import cloud_event
 from hubwire.decode.framing import looks_like
 from hubwire.model import jsonio
 from hubwire.model.errors import DecodeError
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE
+from hubwire.model.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, RELATIONSHIP_CHANGE
 from hubwire.model.names import suggest
 
 _TELLING_FIELDS = {
@@ -30,6 +31,8 @@ def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
         raise DecodeError(f"The value begins like JSON, but is not: {error}.") from None
     if not isinstance(data, dict):
         raise DecodeError("The value is a JSON array, not one event.")
+    if "specversion" in data:
+        return CLOUD_EVENT, cloud_event(data), None
     if "event_type" in data:
         return _envelope(data, event_types)
     if "payload" in data and "name" in data:
@@ -37,7 +40,9 @@ def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
     for field, event_type in _TELLING_FIELDS.items():
         if field in data:
             return event_type, normalize(event_type, _without_union_names(data)), None
-    raise DecodeError(f"The JSON is not an event: it has none of event_type, {', '.join(_TELLING_FIELDS)}.")
+    raise DecodeError(
+        f"The JSON is not an event: it has none of event_type, specversion, {', '.join(_TELLING_FIELDS)}."
+    )
 
 
 def _envelope(data: dict[str, Any], event_types: Collection[str]) -> Decoded:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hubwire.model import jsonio
 from hubwire.model.errors import ConfigError
 
 STORE_VARIABLES = {
@@ -52,6 +53,10 @@ class Environment:
     @property
     def own_secret(self) -> str | None:
         return None if self.sam_local else self.get("HUBWIRE_SECRET")
+
+    def by_slug(self, name: str) -> dict[str, str]:
+        """A JSON object of resources. Under `sam local` it would hold logical ids, which name nothing."""
+        return {} if self.sam_local else dict(jsonio.loads(self.get(name) or "{}"))
 
     @property
     def aws_stores(self) -> dict[str, str] | None:

@@ -8,7 +8,6 @@ from hubwire.clients.aws import Aws
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.telemetry import Telemetry
 from hubwire.handlers.wiring import Wiring
-from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import HubwireError
 from hubwire.stores.aws import DynamoState, S3Blobs, SqsQueue
@@ -69,9 +68,7 @@ class SyncHandler:
     @cached_property
     def _service(self) -> SyncService:
         environment, wiring = self._environment, self._wiring
-        secrets = (
-            {} if environment.sam_local else jsonio.loads(environment.get("HUBWIRE_SYNC_SECRETS") or "{}")
-        )
+        secrets = environment.by_slug("HUBWIRE_SYNC_SECRETS")
         return SyncService(
             environment.config_dir, wiring.variables, secrets, sync_stores(wiring), wiring.clock
         )

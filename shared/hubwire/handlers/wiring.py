@@ -1,5 +1,6 @@
 """Puts a pipeline's parts together. Heavy clients are imported when a pipeline first needs them."""
 
+from functools import cached_property
 from typing import Any
 
 from hubwire.clients.aws import Aws
@@ -12,14 +13,15 @@ from hubwire.decode.framing import SchemaId
 from hubwire.decode.schemas import Schemas
 from hubwire.handlers.environment import Environment
 from hubwire.model.deadline import Clock
+from hubwire.model.errors import ConfigError
 from hubwire.model.names import slug
 from hubwire.model.record import Record
 from hubwire.model.settings import http_url
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.runtime import Runtime
-from hubwire.stores.aws import aws_stores
-from hubwire.stores.base import State, Stores
-from hubwire.stores.local import FILE_NAME, Database
+from hubwire.stores.aws import SqsQueue, aws_stores
+from hubwire.stores.base import Queue, State, Stores
+from hubwire.stores.local import FILE_NAME, Database, LocalQueue
 
 _DEFAULT_REGISTRY = "${SCHEMA_REGISTRY_URL:-http://localhost:8080/schema-registry/api/}"
 _MSK_IAM_CALLBACK = "datahub_actions.utils.kafka_msk_iam:oauth_cb"
@@ -46,7 +48,18 @@ class Wiring:
     def stores(self, pipeline: str) -> Stores:
         if names := self.environment.aws_stores:
             return aws_stores(self.aws, self.clock, **names)
-        return Database(self.environment.home, self.clock).stores(pipeline)
+        return self._database.stores(pipeline)
+
+    def inbox(self, pipeline: str) -> Queue:
+        if url := self.environment.by_slug("HUBWIRE_INBOXES").get(slug(pipeline)):
+            return SqsQueue(self.aws, url)
+        if self.environment.function_name:
+            raise ConfigError.of(f"HUBWIRE_INBOXES names no queue for {pipeline}.")
+        return LocalQueue(self._database, pipeline, "inbox")
+
+    @cached_property
+    def _database(self) -> Database:
+        return Database(self.environment.home, self.clock)
 
     def state_to_read(self, pipeline: str) -> State:
         """For a dry run, which makes no store where there is none."""

@@ -9,6 +9,14 @@ Aspect = dict[str, Any]
 NOBODY = {"time": 0, "actor": "urn:li:corpuser:unknown"}
 """An audit stamp that is the same on every run."""
 
+SECRET_BEARING = frozenset(
+    {"dataHubAccessTokenInfo", "dataHubAccessTokenKey", "dataHubSecretKey", "dataHubSecretValue"}
+    | {"dataHubExecutionRequestInput", "dataHubExecutionRequestKey", "dataHubExecutionRequestResult"}
+    | {"dataHubIngestionSourceInfo", "dataHubConnectionDetails", "dataHubActionInfo", "globalSettingsInfo"}
+    | {"corpUserCredentials", "inviteToken", "inviteTokenKey"}
+)
+"""The aspects that must not leave DataHub unless someone asks for them by name."""
+
 NO_RUN = "no-run-id-provided"
 PIPELINE_RUN = "hubwire-pipeline-"
 """How the run id of a pipeline's writes begins."""
@@ -44,6 +52,8 @@ class Proposal:
     kind: Kind = Kind.STATE
     merge: Callable[[Aspect, Aspect], Aspect] | None = None
     """From DataHub's value and this one to what should be stored. By default, this one."""
+    settle: Callable[[Aspect | None, Aspect], tuple[Aspect | None, Aspect | None]] | None = None
+    """For a source that needs no memory: like `merge`, and also gives the entries that are not its own."""
     semantics: Semantics | None = None
     """Set if a transformer has had a say in it."""
     drops: tuple[tuple[str, ...], ...] = ()

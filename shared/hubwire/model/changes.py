@@ -1,6 +1,7 @@
 """Who changed what, read alike from each type of event."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from hubwire.model import jsonio
@@ -14,12 +15,24 @@ _BOOKKEEPING = frozenset({"actor", "impersonator", "attribution", "platform"})
 
 def subject_of(body: Body) -> Asset | None:
     urn = body.get("entityUrn") or body.get("sourceUrn")
+    if "specversion" in body and str(body.get("subject")).startswith("urn:li:"):
+        urn = body["subject"]
     return asset_of(urn) if isinstance(urn, str) else None
 
 
 def stamp_of(body: Body) -> Body:
+    if "specversion" in body:
+        return _stamp_of_cloud_event(body)
     stamp = body.get("auditStamp") or body.get("created")
     return stamp if isinstance(stamp, dict) else {}
+
+
+def _stamp_of_cloud_event(body: Body) -> Body:
+    stamp = {"actor": body["actor"]} if "actor" in body else {}
+    if "time" in body:
+        moment = datetime.fromisoformat(body["time"].upper())
+        stamp["time"] = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    return stamp
 
 
 def parsed_aspect(body: Body, name: str) -> Any:

@@ -10,6 +10,7 @@ class HubwireError(Exception):
 
     http_status: int | None = None
     """Set if a server's answer was the cause."""
+    http_body: bytes = b""
 
 
 class TransientError(HubwireError):

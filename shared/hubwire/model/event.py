@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
 from hubwire.model import jsonio
@@ -10,7 +11,8 @@ from hubwire.model.changes import parsed_aspect
 CHANGE_LOG = "MetadataChangeLogEvent_v1"
 ENTITY_CHANGE = "EntityChangeEvent_v1"
 RELATIONSHIP_CHANGE = "RelationshipChangeEvent_v1"
-EVENT_TYPES = frozenset({CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE})
+CLOUD_EVENT = "CloudEvent_v1"
+EVENT_TYPES = frozenset({CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE, CLOUD_EVENT})
 
 LEADING_FIELDS = frozenset({"entityType", "entityUrn", "changeType", "aspectName"})
 """The fields of a change log that come before its aspects on the wire."""
@@ -38,6 +40,10 @@ FIELDS = {
         "via",
     }
     | {"properties", "auditStamp", "auditHeader"},
+    # The specification's attributes, and Gravitino's.
+    CLOUD_EVENT: {"specversion", "id", "source", "type", "subject", "time", "dataschema", "datacontenttype"}
+    | {"data", "data_base64", "sequence", "actor", "actoraddress", "eventsource", "metalake", "catalog"}
+    | {"changes", "custominfo"},
 }
 OWNER_CATEGORIES = ["OWNER", "OWNERSHIP"]
 """DataHub 1.6 renamed the one to the other."""
@@ -53,7 +59,7 @@ class Event:
     id: str = ""
     """The same on every try, so a destination can use it to drop repeats."""
     key: str = ""
-    """The entity's URN. Events of one key are handled in order."""
+    """The entity's URN, or a CloudEvent's subject. Events of one key are handled in order."""
 
     @property
     def aspect(self) -> Any:
@@ -76,6 +82,10 @@ class Event:
     def to_json(self) -> str:
         """The envelope as one line of JSON."""
         return self.to_bytes().decode()
+
+
+def cloud_event_id(body: dict[str, Any]) -> str:
+    return blake2b(jsonio.ascii_text([body["source"], body["id"]]).encode(), digest_size=16).hexdigest()
 
 
 def deep_copy(event: Event) -> Event:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from hubwire.model.credentials import record_without_credentials
 from hubwire.model.errors import HubwireError
 from hubwire.model.outcome import Failure
 from hubwire.model.record import Record, is_record
@@ -37,7 +38,7 @@ class Letter:
             "error": {"type": self.failure.error_type, "message": self.failure.message},
             "attempts": self.failure.attempts,
             "failed_at": iso_time(self.failed_at),
-            "record": self.record,
+            "record": record_without_credentials(self.record),
         }
         if self.writer_schema:
             letter["writer_schema"] = self.writer_schema
@@ -62,6 +63,11 @@ class Letter:
             raise ValueError(f"it has no {error}") from None
         except TypeError as error:
             raise ValueError(str(error)) from None
+
+
+def is_millis(value: object) -> bool:
+    """Whether an event's time is one that a date can hold."""
+    return isinstance(value, int) and 0 < value < 253_402_300_800_000
 
 
 def iso_time(seconds: float) -> str:

@@ -52,6 +52,15 @@ class Permission:
     resource: str
 
 
+@dataclass(frozen=True)
+class Retries:
+    """Of a transient failure, before the event is parked. The waits are in seconds."""
+
+    count: int = 3
+    first_wait: float = 0.5
+    longest_wait: float = 20
+
+
 @dataclass(frozen=True, slots=True)
 class Response:
     status: int

@@ -56,6 +56,15 @@ def record_id(record: Record) -> str:
     return blake2b(identity.encode(), digest_size=16).hexdigest()
 
 
+def headers_of(record: Record) -> dict[str, bytes]:
+    """By lower-case name. Lambda gives each byte as a number, and some as negative ones."""
+    try:
+        listed = [pair for header in record.get("headers") or [] for pair in header.items()]
+        return {name.lower(): bytes(number % 256 for number in value or []) for name, value in listed}
+    except (TypeError, AttributeError):
+        raise ValueError("they are not as Lambda gives them") from None
+
+
 def partition_of(record: Record) -> Partition:
     return record.get("topic", ""), record.get("partition", 0)
 

@@ -44,6 +44,13 @@ def http_url(text: str) -> str:
     return text
 
 
+def _secure_url(text: str) -> str:
+    parts = urlsplit(text := http_url(text))
+    if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "localhost", "::1"):
+        raise ValueError("should be an https address")
+    return text
+
+
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not (name and name.isascii() and name.isprintable()) or set(name) & set(' "(),/:;<=>?@[\\]{}'):
@@ -62,6 +69,8 @@ def seconds_in(duration: Any) -> float:
 
 Duration = Annotated[float, BeforeValidator(seconds_in)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
+SecureUrl = Annotated[str, AfterValidator(_secure_url)]
+"""Plain HTTP only on loopback."""
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 OneOrMore = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 AnyCase = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)

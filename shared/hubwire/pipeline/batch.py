@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 from hubwire.model.deadline import Deadline
@@ -17,7 +18,7 @@ from hubwire.pipeline.control import Marks
 from hubwire.pipeline.delivery import Delivery
 from hubwire.pipeline.item import Item
 from hubwire.pipeline.pacing import persist
-from hubwire.pipeline.progress import Progress
+from hubwire.pipeline.progress import Progress, Tracker
 from hubwire.pipeline.runtime import Runtime
 
 log = logging.getLogger("hubwire")
@@ -37,15 +38,22 @@ _NO_HEADWAY = Failure(
 )
 
 
-def process_batch(runtime: Runtime, records: list[Record], deadline: Deadline, report: Report) -> None:
+def process_batch(
+    runtime: Runtime,
+    records: list[Record],
+    deadline: Deadline,
+    report: Report,
+    tracker: Callable[[list[Record], list[Item]], Tracker] | None = None,
+) -> None:
     """Return only if every record has ended. Otherwise save what has, and raise."""
     report.oldest_timestamp = min(filter(None, [one.get("timestamp") for one in records]), default=None)
     with deadline.in_force(), _collector_paused():
         items = runtime.screener.screen(records, report)
     if not items:
         return
+    track = tracker or partial(Progress, runtime.consumer_state, runtime.name)
     try:
-        _Batch(runtime, records, items, deadline, report).run()
+        _Batch(runtime, track(records, items), deadline, report).run()
     finally:
         report.counts.update(Counter(item.outcome for item in items if item.outcome))
 
@@ -67,15 +75,13 @@ class _InTheWayError(Exception):
 
 
 class _Batch:
-    def __init__(
-        self, runtime: Runtime, records: list[Record], items: list[Item], deadline: Deadline, report: Report
-    ) -> None:
+    def __init__(self, runtime: Runtime, progress: Tracker, deadline: Deadline, report: Report) -> None:
         self._runtime = runtime
         self._deadline = deadline
         self._report = report
         self._policy = runtime.policy
         self._throws = not runtime.policy.may_park
-        self._progress = Progress(runtime.consumer_state, runtime.name, records, items)
+        self._progress = progress
         self._items: list[Item] | None = None
         """Those that no earlier try ended, once that is known."""
         self._skipped: list[Item] = []

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from hubwire.model.deadline import Deadline
 from hubwire.model.errors import PermanentError
+from hubwire.model.event import CLOUD_EVENT
 from hubwire.model.outcome import Failure, Outcome
 from hubwire.model.redaction import Redactor
 from hubwire.pipeline.item import Item, failure_of
@@ -26,7 +27,8 @@ LONGEST_WAIT = 300
 
 @dataclass(frozen=True)
 class Policy:
-    transient_retries: int
+    transient_retries: int | None
+    """None leaves it to the action."""
     other_retries: int
     concurrency: int | None
     may_park: bool
@@ -60,6 +62,7 @@ class Delivery:
         self._settlement = settlement
         self._held: dict[Item, bool] = {}
         """Items that end with the flush, and whether each is confirmed by it alone."""
+        self._begun: set[str] = set()
         self._halted = False
         self._longest_try = 0.0
         self._failed_in_a_row = 0
@@ -94,7 +97,9 @@ class Delivery:
                     # Judging by the longest try so far keeps a slow action from being cut off, and repeated.
                     if self._halted or self._outage or self._deadline.to_start() <= self._longest_try:
                         return
-                    if self._steps.send_once and self._receipts.exists(item.id):
+                    if _is_cloud_event(item) and (item.id in self._begun or self._receipts.exists(item.id)):
+                        self._settlement.ended(item, Outcome.IGNORED)
+                    elif self._steps.send_once and self._receipts.exists(item.id):
                         self._settlement.ended(item, Outcome.DELIVERED)
                     else:
                         self._deliver(item)
@@ -105,6 +110,8 @@ class Delivery:
             raise
 
     def _deliver(self, item: Item) -> None:
+        if _is_cloud_event(item):
+            self._begun.add(item.id)
         if failure := self._retrying(item, lambda _: self._hand_over(item)):
             self._fail([item], failure)
         elif self._policy.one_by_one:
@@ -113,8 +120,8 @@ class Delivery:
     def _hand_over(self, item: Item) -> None:
         assert item.event is not None
         event = self._steps.prepare(item.event)
-        if event is None:
-            self._settlement.ended(item, Outcome.FILTERED)
+        if isinstance(event, Outcome):
+            self._settlement.ended(item, event)
             return
         clock = self._deadline.clock
         if not self._policy.pacer.wait(self._deadline):
@@ -132,7 +139,10 @@ class Delivery:
 
     def _retrying(self, item: Item, attempt: Callable[[int], None]) -> Failure | None:
         """Make attempts until one works. Return the last one's failure if none does."""
-        number = 0
+        number, own = 0, self._steps.retries
+        transient_retries = (
+            own.count if self._policy.transient_retries is None else self._policy.transient_retries
+        )
         while True:
             number += 1
             try:
@@ -140,10 +150,10 @@ class Delivery:
                 return None
             except StepError as error:
                 failure = failure_of(error.stage, error.cause, self._policy.redactor, number)
-                retries = self._policy.transient_retries if failure.transient else self._policy.other_retries
+                retries = transient_retries if failure.transient else self._policy.other_retries
                 if number > retries or isinstance(error.cause, PermanentError):
                     return failure
-            wait = max(backoff(number), failure.retry_after or 0)
+            wait = max(backoff(number, own.first_wait, own.longest_wait), failure.retry_after or 0)
             fits = wait < min(self._deadline.to_start() - self._longest_try, LONGEST_WAIT)
             if self._policy.may_park and (self._outage or not fits):
                 return replace(failure, transient=True)
@@ -203,8 +213,8 @@ class Delivery:
     def _delivered(self, items: list[Item]) -> None:
         for item in items:
             self._settlement.ended(item, Outcome.DELIVERED)
-        if self._steps.send_once:
-            self._receipts.leave([item.id for item in items])
+        if once := [item.id for item in items if self._steps.send_once or _is_cloud_event(item)]:
+            self._receipts.leave(once)
 
     def _fail(self, items: list[Item], failure: Failure) -> None:
         for item in items:
@@ -216,6 +226,11 @@ class Delivery:
                 self._outage = failure
         if items:
             self._settlement.failed(items)
+
+
+def _is_cloud_event(item: Item) -> bool:
+    """Its sender may repeat it at any time, so it always leaves a receipt."""
+    return item.event is not None and item.event.event_type == CLOUD_EVENT
 
 
 def _lanes(items: list[Item]) -> deque[list[Item]]:

@@ -1,7 +1,8 @@
-"""One Lambda invocation: a Kafka batch, or messages of the retry queue."""
+"""One Lambda invocation: a Kafka batch, or messages of the inbox or the retry queue."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from hubwire.model.deadline import Deadline
@@ -9,10 +10,12 @@ from hubwire.model.errors import HubwireError, PipelineStoppedError, Unavailable
 from hubwire.model.letter import NewerFormatError
 from hubwire.model.outcome import Report
 from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.inbox import take_inbox
 from hubwire.pipeline.pacing import persist
 from hubwire.pipeline.parked import retry_parked
 from hubwire.pipeline.runtime import Runtime
 from hubwire.stores.base import Message
+from hubwire.stores.inbox import record_in
 
 log = logging.getLogger("hubwire")
 
@@ -23,18 +26,34 @@ def invoke(
     match event:
         case {"eventSource": "aws:kafka" | "SelfManagedKafka", "records": dict(partitions)}:
             records = [record for part in partitions.values() for record in part]
-            try:
+            with _holding_still_if_stopped(deadline, disable_mappings):
                 process_batch(runtime, records, deadline, report)
-            except PipelineStoppedError:
-                _hold_still(deadline, disable_mappings)
-                raise
             return report.totals()
         case {"Records": [{"eventSource": "aws:sqs"}, *_] as messages}:
-            kept = [one["messageId"] for one in messages if not _retry(runtime, one, deadline, report)]
+            if _are_of_the_inbox(messages):
+                with _holding_still_if_stopped(deadline, disable_mappings):
+                    left = take_inbox(runtime, [one["body"] for one in messages], deadline, report)
+                kept = [messages[position]["messageId"] for position in sorted(left)]
+            else:
+                kept = [one["messageId"] for one in messages if not _retry(runtime, one, deadline, report)]
             return {"batchItemFailures": [{"itemIdentifier": message_id} for message_id in kept]}
     raise HubwireError(
         "This is not an event from aws:kafka, SelfManagedKafka or aws:sqs. See events/ for one."
     )
+
+
+def _are_of_the_inbox(messages: list[dict[str, Any]]) -> bool:
+    first = messages[0]
+    return first.get("eventSourceARN", "").endswith(".fifo") or record_in(first["body"], 0) is not None
+
+
+@contextmanager
+def _holding_still_if_stopped(deadline: Deadline, disable_mappings: Callable[[], None]) -> Iterator[None]:
+    try:
+        yield
+    except PipelineStoppedError:
+        _hold_still(deadline, disable_mappings)
+        raise
 
 
 def _hold_still(deadline: Deadline, disable_mappings: Callable[[], None]) -> None:

@@ -8,13 +8,20 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from hubwire.config.document import KeyPath
-from hubwire.config.models import ROUTE_EVENT_TYPES, DataHubSettings, KafkaSource, Options
+from hubwire.config.models import (
+    CLOUD_ROUTE,
+    ROUTE_EVENT_TYPES,
+    DataHubSettings,
+    HttpSource,
+    KafkaSource,
+    Options,
+)
 from hubwire.config.pipeline_file import SOURCE, PipelineFile
 from hubwire.config.project import duplicate_names, pipeline_paths
 from hubwire.config.reader import Reader
 from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
-from hubwire.model.event import EVENT_TYPES
+from hubwire.model.event import CLOUD_EVENT, EVENT_TYPES
 from hubwire.model.names import suggest
 from hubwire.plugins.filters.event_type import LegacyFilter
 from hubwire.plugins.loading import ACTION, FILTER, TRANSFORMER, Kind, LoadError, load_class
@@ -89,6 +96,15 @@ class Plan:
         }
 
 
+def without_topics(plan: Plan) -> Problem:
+    """For a pipeline on Kafka that has no routes."""
+    only_cloud = all(CLOUD_EVENT in use.checked.event_types() for use in plan.screens)
+    mend = " Name the topic of the CloudEvents in topic_routes.cloudevents." if only_cloud else ""
+    return plan.file.document.problem(
+        ("filters",), f"no event of the pipeline's topics can pass these filters.{mend}"
+    )
+
+
 def produced_by(transformer: type[Any]) -> list[str]:
     produces = getattr(transformer, "produces", [])
     return [produces] if isinstance(produces, str) else list(produces)
@@ -123,6 +139,8 @@ def plan_files(
 def _with_default_types(plan: Plan) -> Plan:
     """An action's own choice of event types holds when the filters leave open both it and others."""
     default = getattr(plan.action and plan.action.cls, "default_event_types", None)
+    if default and (plan.file.is_http or CLOUD_ROUTE in plan.file.routes):
+        default = (*default, CLOUD_EVENT)
     named = any(True for use in plan.screens for _ in use.checked.named_types())
     if not default or named or not all(use.checked.event_types() & set(default) for use in plan.screens):
         return plan
@@ -181,10 +199,15 @@ class _Planner:
 
     def _check_source(self) -> None:
         kind = self._file.shape.value(("source", "type"))
+        if kind == "http":
+            self._connections.check(SOURCE, HttpSource)
+            return
         if kind != "kafka":
-            misspelt = suggest(kind, ["kafka"])
+            misspelt = suggest(kind, ["kafka", "http"])
             mend = misspelt if misspelt.endswith("?") else f"A pipeline on {kind} has to stay on the daemon."
-            raise self._file.document.error(("source", "type"), f"Hubwire reads only `kafka`. {mend}")
+            raise self._file.document.error(
+                ("source", "type"), f"Hubwire reads only `kafka` and `http`. {mend}"
+            )
         self._try(lambda: self._file.routes)
         self._connections.check(SOURCE, KafkaSource)
 

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Protocol
 
 from hubwire.model.names import slug
 from hubwire.model.record import Partition, Record, partition_of
@@ -18,6 +19,18 @@ from hubwire.stores.base import Entry, Key, State, Value, update
 LIFETIME = 30 * 86_400
 
 Ranges = list[list[int]]
+
+
+class Tracker(Protocol):
+    def begin(self) -> list[Item]: ...
+
+    def tries(self, item: Item) -> int: ...
+
+    def note(self, item: Item) -> None: ...
+
+    def save(self, *, forget_tries: bool = False) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 @dataclass

@@ -20,8 +20,6 @@ from hubwire.pipeline.threads import Lead
 from hubwire.stores.base import State, Stores
 from hubwire.stores.mailbox import Mailbox
 
-_TRANSIENT_RETRIES = 3
-
 
 class Runtime:
     def __init__(
@@ -56,7 +54,7 @@ class Runtime:
         self.lead = Lead()
         options = plan.file.reader.read(("options",), Options)
         self.policy = Policy(
-            transient_retries=_TRANSIENT_RETRIES if options.retry_count is None else options.retry_count,
+            transient_retries=options.retry_count,
             other_retries=options.retry_count or 0,
             concurrency=options.concurrency,
             may_park=options.failure_mode == "CONTINUE",

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from hubwire.config.models import CLOUD_ROUTE
+from hubwire.decode.bodies import Decoded
+from hubwire.decode.cloudevents import from_kafka
 from hubwire.decode.decoder import Decoder
 from hubwire.model.errors import ConfigError, DecodeError, UnavailableError
-from hubwire.model.event import Event
+from hubwire.model.event import CLOUD_EVENT, Event, cloud_event_id
 from hubwire.model.outcome import Outcome, Report
 from hubwire.model.plugin import Screen
 from hubwire.model.record import Record, record_id
@@ -22,6 +25,7 @@ class Screener:
         self._plan = plan
         self._decoder = decoder
         self._event_types = plan.event_types
+        self._cloud_topic = plan.file.routes.get(CLOUD_ROUTE)
         self._redactor = plan.file.variables.redactor
 
     @cached_property
@@ -67,19 +71,20 @@ class Screener:
                 item.failure = failure_of("decode", error, self._redactor)
                 continue
             if isinstance(verdict, Event):
-                item.event = verdict
+                item.event, item.id = verdict, verdict.id
             else:
                 yield item, verdict
 
     def _judge(self, record: Record, screens: list[Screen]) -> Event | Outcome:
         value = record.get("value")
-        if not value:
-            if "fetch" in record:
-                raise DecodeError(
-                    "This is only a position in Kafka. `hubwire dlq redrive` fetches the record."
-                )
-            return Outcome.IGNORED
-        decoded = self._decoder.decode(value, self._event_types, screens)
+        if not value and "fetch" in record:
+            raise DecodeError("This is only a position in Kafka. `hubwire dlq redrive` fetches the record.")
+        decoded: Decoded | Outcome
+        if self._cloud_topic and record.get("topic") == self._cloud_topic:
+            found = from_kafka(record)
+            decoded = (CLOUD_EVENT, found, None) if found else Outcome.IGNORED
+        else:
+            decoded = self._decoder.decode(value, self._event_types, screens) if value else Outcome.IGNORED
         if not isinstance(decoded, tuple):
             return decoded
         event_type, body, meta = decoded
@@ -93,6 +98,9 @@ class Screener:
                 "partition": record["partition"],
                 "offset": record["offset"],
             }
+        if event_type == CLOUD_EVENT:
+            event_id = cloud_event_id(body)
+            return Event(event_type, body, meta, event_id, body.get("subject") or event_id)
         event_id = record_id(record)
         key = body.get("entityUrn") or body.get("sourceUrn") or record.get("key") or event_id
         return Event(event_type, body, meta, event_id, str(key))

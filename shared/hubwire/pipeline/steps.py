@@ -6,6 +6,8 @@ from typing import Any
 
 from hubwire.model.errors import ConfigError, UnavailableError, describe
 from hubwire.model.event import Event, deep_copy
+from hubwire.model.outcome import Outcome
+from hubwire.model.plugin import Retries
 from hubwire.pipeline.plan import Plan, Use
 from hubwire.plugins.services import PipelineServices
 from hubwire.stores.base import State
@@ -55,6 +57,7 @@ class Steps:
         self.has_users_code = not all(use.built_in for use in self.uses(plan))
         self.batches = callable(getattr(self._action, "flush", None))
         self.rate_limit: float | None = getattr(self._action, "rate_limit", None) if action.built_in else None
+        self.retries: Retries = getattr(self._action, "retries", Retries()) if action.built_in else Retries()
         self.send_once = bool(getattr(self._action, "send_once", False))
         self.concurrency: int = min(
             getattr(use.cls, "concurrency", _BUILT_IN_CONCURRENCY if use.built_in else 1)
@@ -67,19 +70,21 @@ class Steps:
         assert plan.action is not None
         return [*plan.filters, *plan.transformers, plan.action]
 
-    def prepare(self, original: Event) -> Event | None:
+    def prepare(self, original: Event) -> Event | Outcome:
         """Filter and transform a copy, so that every try starts from the original."""
         if not self._may_edit:
             return original
         event: Event | None = _call("decode", deep_copy, original)
         for plugin in self._filters:
             if not _call("filter", plugin.matches, event):
-                return None
+                return Outcome.FILTERED
         for plugin in self._transformers:
             event = _call("transform", self._transform, plugin, event, original)
             if event is None:
-                return None
-        return event if self._wants is None or _call("action", self._wants, event) else None
+                return Outcome.FILTERED
+        assert event is not None
+        verdict = self._wants is None or _call("action", self._wants, event)
+        return verdict if isinstance(verdict, Outcome) else event if verdict else Outcome.FILTERED
 
     def prefetch(self, events: list[Event]) -> None:
         """Let built-in transformers read for a whole batch at once."""

@@ -35,6 +35,8 @@ ACTION = Kind(
     "act",
     {
         "apply_transformers": "apply_transformers:ApplyTransformersAction",
+        "cloudevents": "cloudevents.action:CloudEventsAction",
+        "gravitino_mirror": "gravitino_mirror:GravitinoMirrorAction",
         "doc_propagation": "propagation.actions:DocPropagationAction",
         "metadata_change_sync": "metadata_change_sync:MetadataChangeSyncAction",
         "tag_propagation": "propagation.actions:TagPropagationAction",

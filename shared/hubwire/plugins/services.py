@@ -25,6 +25,7 @@ class PipelineServices:
         """Filters get no state."""
         self._file = file
         self._state = state
+        self._checked_server = ""
         self._datahub: tuple[DataHubSettings, DataHubClient] | None = None
         self.acknowledged: set[str] = set()
 
@@ -75,6 +76,14 @@ class PipelineServices:
 
     def aws(self, region: str | None, endpoint_url: str | None) -> AwsDestination:
         return AwsDestination(region, endpoint_url)
+
+    def guarded_datahub(self) -> "DataHubClient":
+        """For writing. Raises for a server that would ignore the conditions on our writes."""
+        client = self.datahub_client()
+        if self._checked_server != client.server:
+            client.version()
+            self._checked_server = client.server
+        return client
 
     def datahub_client(self) -> "DataHubClient":
         """A client with the settings as they are now: a token may have been rotated."""

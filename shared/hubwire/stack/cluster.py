@@ -111,6 +111,12 @@ class KafkaAccess:
             self.kms_key.only_if_set(allow("kms:Decrypt", self.kms_key.value)),
         ]
 
+    def statements_without_kafka(self) -> list[Any]:
+        return [
+            when(self.in_vpc, allow(NETWORK_ACTIONS, "*")),
+            self.kms_key.only_if_set(allow("kms:Decrypt", self.kms_key.value)),
+        ]
+
     def _unless_msk(self, value: Json) -> Any:
         return when(self.msk.is_set, NOTHING, value)
 

@@ -65,11 +65,14 @@ def _alarms(plan: Plan) -> Json:
     name, metrics = slug(plan.file.name), _Metrics(plan)
     dead = metrics.queue("DeadLetter", "ApproximateNumberOfMessagesVisible")
     parked = metrics.queue("Retry", "ApproximateAgeOfOldestMessage")
+    waiting = metrics.queue("Inbox", "ApproximateAgeOfOldestMessage")
     return {
         "DeadLetters": _alarm(f"{name} has dead letters. See `hubwire dlq list`.", dead, 1),
         "Parked": _alarm(f"{name} has had events parked for an hour.", parked, 3600),
         "Errors": _alarm(f"{name} keeps failing its batches.", metrics.function("Errors"), 1, periods=2),
-        "Lag": _alarm(f"{name} is 10,000 records behind.", metrics.function("OffsetLag"), 10_000, periods=3),
+        "Lag": _alarm(f"{name} has had events queued for 15 minutes.", waiting, 900)
+        if plan.file.is_http
+        else _alarm(f"{name} is 10,000 records behind.", metrics.function("OffsetLag"), 10_000, periods=3),
         "Late": _alarm(f"{name} is handling events 15 minutes old.", metrics.own(EVENT_AGE), 900),
         # A stopped pipeline publishes nothing more, so the alarm has to hold its state.
         "Stopped": _alarm(

@@ -8,17 +8,17 @@ from typing import Any
 
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
-from hubwire.config.pipeline_file import CONNECTION
+from hubwire.config.pipeline_file import CONNECTION, SOURCE
 from hubwire.config.variables import Reference, names_in, references_in
 from hubwire.model.errors import Problem
 from hubwire.model.names import short_hash, slug
 from hubwire.model.plugin import Permission
-from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.plan import Plan, without_topics
 
 STACK_VARIABLES = {"SCHEMA_REGISTRY_URL": "SchemaRegistryUrl", "DATAHUB_GMS_URL": "DataHubGmsUrl"}
 _PLUGIN_RATE = 5
 """Events a second assumed of a plugin that declares no `rate`."""
-READ_BY_FUNCTION: list[KeyPath] = [
+_READ_BY_FUNCTION: list[KeyPath] = [
     *((block,) for block in ("filter", "filters", "transform", "action", "datahub", "options")),
     (*CONNECTION, "schema_registry_url"),
     (*CONNECTION, "schema_registry_config"),
@@ -59,16 +59,23 @@ def has_own_secret(file: ConfigFile, texts: list[str]) -> bool:
     return bool(names - set(file.variables.committed) - set(STACK_VARIABLES))
 
 
+def pipeline_has_secret(plan: Plan) -> bool:
+    file = plan.file
+    return has_own_secret(file, texts_at(file, [*_READ_BY_FUNCTION, *([SOURCE] if file.is_http else [])]))
+
+
 def secret_permissions(texts: list[str]) -> list[Permission]:
     return [_permission(reference) for text in texts for reference in references_in(text)]
 
 
 def permissions(plan: Plan) -> list[Permission]:
     """Those of the plugins, and those for the secrets that the file names."""
-    needed = secret_permissions(texts_at(plan.file, READ_BY_FUNCTION))
+    needed = secret_permissions(texts_at(plan.file, _READ_BY_FUNCTION))
     for use in plan.uses if plan.file.enabled else []:
         if hasattr(shape := use.shape(plan.file), "permissions"):
             needed += shape.permissions()
+        elif use.built_in and hasattr(use.cls, "permissions"):
+            needed += use.cls.permissions(plan.file.shape, use.at)
     return list(dict.fromkeys(needed))
 
 
@@ -77,8 +84,8 @@ def obstacles(plan: Plan) -> Iterator[Problem]:
     file = plan.file
     if not file.enabled:
         return
-    if not plan.routes:
-        yield file.document.problem(("filters",), "no event of the pipeline's topics can pass these filters.")
+    if not (plan.routes or file.is_http):
+        yield without_topics(plan)
     for use in plan.uses:
         if hasattr(use.checked, "undeployable") and (reason := use.checked.undeployable()):
             yield file.document.problem(use.at, reason)

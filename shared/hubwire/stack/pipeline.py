@@ -9,6 +9,7 @@ from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
 from hubwire.stack.cluster import own_access, stack_access
 from hubwire.stack.shared import function, log_group, own_secret, queue, role
+from hubwire.stores.base import MAX_MESSAGES
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
 
 OUTPUT_SUFFIX = "HubwirePipeline"
@@ -16,6 +17,10 @@ OUTPUT_SUFFIX = "HubwirePipeline"
 # The handler gives up after a day: about 130 receipts, or 288 if a plugin kills the process each time.
 _SAFETY_NET_RECEIPTS = 500
 _SHORTEST_VISIBILITY = 300
+_CONSUME = [
+    f"sqs:{name}"
+    for name in ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage")
+]
 
 
 class PipelineResources:
@@ -25,7 +30,7 @@ class PipelineResources:
         self._slug = slug(plan.file.name)
         self._settings = plan.file.lambda_settings
         self._kafka = own_access(self._settings.cluster) if self._settings.cluster else stack_access()
-        self._has_secret = needs.has_own_secret(plan.file, needs.texts_at(plan.file, needs.READ_BY_FUNCTION))
+        self._has_secret = needs.pipeline_has_secret(plan)
 
     def parts(self) -> Parts:
         own = {
@@ -36,7 +41,8 @@ class PipelineResources:
             "Role": self._role(),
             "Function": self._function(),
             "StopPolicy": self._stop_policy(),
-            "RetryMapping": self._retry_mapping(),
+            "RetryMapping": self._queue_mapping("RetryQueue", 1, 2),
+            **(self._inbox() if self._plan.file.is_http else {}),
             **dict(self._mapping(route, topic) for route, topic in self._plan.routes.items()),
         }
         outputs = {
@@ -80,27 +86,19 @@ class PipelineResources:
             "HUBWIRE_RETRY_QUEUE_URL": self._ref("RetryQueue"),
             "HUBWIRE_DEAD_LETTER_QUEUE_URL": self._ref("DeadLetterQueue"),
             "HUBWIRE_SECRET": self._ref("Secret") if self._has_secret else NOTHING,
-            "HUBWIRE_KAFKA_FETCH_GROUP": sub(self._group("fetch")),
-            **self._kafka.environment(),
         }
+        if not self._plan.file.is_http:
+            variables |= {"HUBWIRE_KAFKA_FETCH_GROUP": sub(self._group("fetch")), **self._kafka.environment()}
         size = self._settings.memory, self._settings.timeout
         return function(self._id, "pipeline", *size, self._kafka.vpc_config(), variables)
 
     def _role(self) -> Json:
-        routes = self._plan.routes or self._plan.file.routes
         own_keys = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"{self._slug}#*"]}}
         own_account = {"StringEquals": {"s3:ResourceAccount": ref("AWS::AccountId")}}
-        consume = [
-            "ChangeMessageVisibility",
-            "DeleteMessage",
-            "GetQueueAttributes",
-            "ReceiveMessage",
-            "SendMessage",
-        ]
         journals = self._plan.action and getattr(self._plan.action.cls, "keeps_journal", False)
         statements = [
             allow(["logs:CreateLogStream", "logs:PutLogEvents"], self._arn("Logs")),
-            allow([f"sqs:{action}" for action in consume], self._arn("RetryQueue")),
+            allow([*_CONSUME, "sqs:SendMessage"], self._arn("RetryQueue")),
             allow("sqs:SendMessage", self._arn("DeadLetterQueue")),
             allow(["dynamodb:GetItem", "dynamodb:PutItem"], attribute("StateTable"), own_keys),
             allow("dynamodb:BatchGetItem", attribute("StateTable"), own_keys) if journals else NOTHING,
@@ -111,10 +109,29 @@ class PipelineResources:
             allow("secretsmanager:GetSecretValue", self._ref("Secret")) if self._has_secret else NOTHING,
             # A schema is asked for by its version's id, which says nothing of its registry.
             when("UsesGlue", allow("glue:GetSchemaVersion", "*")),
-            *self._kafka.statements(list(routes.values()), [self._group(one) for one in (*routes, "fetch")]),
+            *self._source_statements(),
             *(allow(needed.action, sub(needed.resource)) for needed in needs.permissions(self._plan)),
         ]
         return role(statements)
+
+    def _source_statements(self) -> list[Any]:
+        if self._plan.file.is_http:
+            return [allow(_CONSUME, self._arn("InboxQueue")), *self._kafka.statements_without_kafka()]
+        routes = self._plan.routes or self._plan.file.routes
+        return self._kafka.statements(list(routes.values()), [self._group(one) for one in (*routes, "fetch")])
+
+    def _inbox(self) -> Json:
+        """It needs no redrive policy: the function parks what it cannot end in four tries."""
+        fifo = {
+            "FifoQueue": True,
+            "DeduplicationScope": "messageGroup",
+            "FifoThroughputLimit": "perMessageGroupId",
+        }
+        mapping = self._queue_mapping("InboxQueue", min(needs.batch_size(self._plan), MAX_MESSAGES), 10)
+        return {
+            "InboxQueue": queue(fifo | {"VisibilityTimeout": 2 * self._settings.timeout}),
+            "InboxMapping": mapping | {"DependsOn": f"{self._id}StopPolicy"},
+        }
 
     def _stop_policy(self) -> Json:
         """Apart from the role, because it names the function, which needs the role first."""
@@ -131,13 +148,13 @@ class PipelineResources:
         }
         return resource("AWS::IAM::Policy", properties)
 
-    def _retry_mapping(self) -> Json:
+    def _queue_mapping(self, name: str, size: int, concurrency: int) -> Json:
         properties = {
             "FunctionName": self._ref("Function"),
             "Enabled": self._plan.file.enabled,
-            "EventSourceArn": self._arn("RetryQueue"),
-            "BatchSize": 1,
-            "ScalingConfig": {"MaximumConcurrency": 2},
+            "EventSourceArn": self._arn(name),
+            "BatchSize": size,
+            "ScalingConfig": {"MaximumConcurrency": concurrency},
             "FunctionResponseTypes": ["ReportBatchItemFailures"],
         }
         return resource("AWS::Lambda::EventSourceMapping", properties)

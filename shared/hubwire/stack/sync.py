@@ -25,7 +25,7 @@ def obstacles(files: list[SyncFile], project: Path) -> Iterator[Problem]:
     extras = project / EXTRA_REQUIREMENTS
     has_sdk = extras.exists() and re.search(r"^\s*acryl[-_]datahub", extras.read_text(), re.MULTILINE)
     for file in files:
-        if file.enabled and file.source_type != BUILT_IN and not has_sdk:
+        if file.enabled and file.source_type not in BUILT_IN and not has_sdk:
             message = (
                 f"the layer lacks this source. Add acryl-datahub[{file.source_type}] to {EXTRA_REQUIREMENTS}."
             )

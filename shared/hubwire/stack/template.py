@@ -12,7 +12,7 @@ from hubwire.config.sync_file import SyncFile
 from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.pipeline.plan import Plan, plan_files
-from hubwire.stack import needs, overrides, sync
+from hubwire.stack import api, needs, overrides, sync
 from hubwire.stack.cfn import Json
 from hubwire.stack.monitoring import monitoring_parts
 from hubwire.stack.parameters import conditions, parameters, rules
@@ -38,7 +38,7 @@ def render_template(project: Path) -> str:
     problems += [problem for plan in plans for problem in needs.obstacles(plan)]
     # Another DataHub source need not be installed here, only in the layer.
     syncs, sync_problems, _ = check_syncs(sync_paths(config), variables, load_sources=False)
-    problems += [*sync_problems, *sync.obstacles(syncs, project)]
+    problems += [*sync_problems, *sync.obstacles(syncs, project), *api.obstacles(plans)]
     if problems:
         raise ConfigError(*problems)
     plans.sort(key=lambda plan: plan.file.name)
@@ -57,7 +57,12 @@ def render_template(project: Path) -> str:
 
 
 def _generate(plans: list[Plan], syncs: list[SyncFile]) -> Json:
-    parts = [shared_parts(), monitoring_parts(plans, syncs), *([sync.sync_parts(syncs)] if syncs else [])]
+    parts = [
+        shared_parts(),
+        monitoring_parts(plans, syncs),
+        api.api_parts(plans),
+        *([sync.sync_parts(syncs)] if syncs else []),
+    ]
     owners = {name: "the stack itself" for part in parts for name in part.resources}
     problems: list[Problem] = []
     for plan in plans:
@@ -73,7 +78,9 @@ def _generate(plans: list[Plan], syncs: list[SyncFile]) -> Json:
         "Transform": "AWS::Serverless-2016-10-31",
         "Description": "Hubwire pipelines for DataHub",
         "Parameters": parameters(),
-        "Rules": rules() if any(not plan.file.lambda_settings.cluster for plan in plans) else {},
+        "Rules": rules()
+        if any(not (plan.file.lambda_settings.cluster or plan.file.is_http) for plan in plans)
+        else {},
         "Conditions": conditions(),
         "Resources": {name: value for part in parts for name, value in part.resources.items()},
         "Outputs": {name: value for part in parts for name, value in part.outputs.items()},

@@ -8,7 +8,7 @@ from hubwire.clients.aws import Aws, AwsError
 from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
 from hubwire.model.parallel import chunks
-from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Stores, Value
+from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Order, Stores, Value
 
 _MAX_KEYS = 100
 _LONGEST_TEXT = 390_000
@@ -97,11 +97,15 @@ class SqsQueue:
         self._aws = aws
         self._url = url
 
-    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
-        common: dict[str, Any] = {"DelaySeconds": delay}
+    def send(
+        self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False, order: Order = ()
+    ) -> dict[int, str]:
+        common: dict[str, Any] = {} if order else {"DelaySeconds": delay}
         if archived:
             common["MessageAttributes"] = {"archived": {"DataType": "String", "StringValue": "true"}}
         entries = [{"Id": str(index), "MessageBody": body, **common} for index, body in enumerate(bodies)]
+        for entry, (group, name) in zip(entries, order, strict=False):
+            entry |= {"MessageGroupId": group, "MessageDeduplicationId": name}
         # SQS answers 200 even when it refuses some of the messages.
         failed = self._call("send_message_batch", Entries=entries).get("Failed", [])
         return {int(entry["Id"]): f"{entry['Code']}: {entry.get('Message', '')}" for entry in failed}

@@ -13,6 +13,8 @@ STATE_VERSION = 1
 
 Key = tuple[str, str]
 Value = dict[str, Any]
+Order = Sequence[tuple[str, str]]
+"""For a FIFO queue: each message's group, and the id by which a repeat of it is known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,9 @@ class Message:
 
 
 class Queue(Protocol):
-    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
+    def send(
+        self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False, order: Order = ()
+    ) -> dict[int, str]:
         """Send up to ten messages. Return, by index, why any was refused."""
 
     def receive(self, hide_for: int) -> list[Message]:

@@ -11,7 +11,7 @@ from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import UnavailableError
 from hubwire.model.letter import NewerFormatError
-from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Stores, Value
+from hubwire.stores.base import MAX_MESSAGES, Entry, Key, Message, Order, Stores, Value
 
 VERSION = 1
 FILE_NAME = "hubwire.db"
@@ -121,7 +121,9 @@ class LocalQueue:
         self._db = database
         self._which = (pipeline, name)
 
-    def send(self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False) -> dict[int, str]:
+    def send(
+        self, bodies: Sequence[str], *, delay: int = 0, archived: bool = False, order: Order = ()
+    ) -> dict[int, str]:
         now = self._db.clock.now()
         rows = ", ".join(["(NULL, ?, ?, ?, ?, ?, ?, 0)"] * len(bodies))
         values = [value for body in bodies for value in (*self._which, body, archived, now, now + delay)]

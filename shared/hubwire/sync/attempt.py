@@ -14,7 +14,11 @@ from hubwire.pipeline.pacing import backoff
 T = TypeVar("T")
 
 RETRIES = 3
-_KEYS = {"DataHub": "its `token`, and that it may edit metadata", "RawTree": "`api_key`"}
+_KEYS = {
+    "DataHub": "its `token`, and that it may edit metadata",
+    "RawTree": "`api_key`",
+    "Gravitino": "its `token`, `username` or `oauth2`",
+}
 
 
 class RunningAttempt:

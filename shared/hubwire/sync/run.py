@@ -143,9 +143,10 @@ class Run:
             if "identity" not in self._ensure_wanted():
                 self._stores.change(file.name, lambda _: {"identity": identity})
 
-        publisher = Publisher(datahub, memory, attempt, self._full, before_write, self._preview)
         try:
             source = build_source(file, attempt, dry_run=bool(self._preview))
+            full = self._full or getattr(source, "compares_all", False)
+            publisher = Publisher(datahub, memory, attempt, full, before_write, self._preview)
             if file.recipe.transformers:
                 source = Transformed(source, file, datahub, attempt)
             publish_source(source, publisher, attempt, self._report)

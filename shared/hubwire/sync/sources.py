@@ -1,11 +1,13 @@
 """Checks a recipe, and builds its source and its DataHub client."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from hubwire.clients.datahub import DataHubClient
+from hubwire.clients.http import HttpClient
 from hubwire.config.models import DataHubSettings
 from hubwire.config.project import duplicate_names, load_all
 from hubwire.config.reader import Reader
@@ -15,10 +17,11 @@ from hubwire.model.errors import ConfigError, Problem
 from hubwire.model.names import suggest
 from hubwire.model.source import Attempt
 from hubwire.plugins.rules.rule import check_rules
-from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
+from hubwire.plugins.sources.gravitino import GravitinoSource
 from hubwire.plugins.sources.rawtree.source import RawTreeSource
+from hubwire.plugins.sources.selection import Surroundings
 
-BUILT_IN = "rawtree"
+BUILT_IN: dict[str, Any] = {"rawtree": RawTreeSource, "gravitino": GravitinoSource}
 
 
 def check_syncs(
@@ -40,9 +43,9 @@ def check_sync(file: SyncFile, *, load_source: bool = True) -> list[Problem]:
     """Raise for what shows without secrets or a connection, and return the warnings."""
     variables = file.variables.offline()
     reader = Reader(file.document, variables if file.enabled else replace(variables, allow_unset=True))
-    reader.check(SOURCE, RawTreeSettings if file.source_type == BUILT_IN else None)
+    reader.check(SOURCE, BUILT_IN[file.source_type].Config if file.source_type in BUILT_IN else None)
     reader.check(file.destination, RestSink)
-    if file.source_type != BUILT_IN and load_source and file.enabled:
+    if file.source_type not in BUILT_IN and load_source and file.enabled:
         _sdk(file)
     return check_rules(file, reader, ("transformers",), live=False) if file.enabled else []
 
@@ -62,8 +65,9 @@ def datahub_client(file: SyncFile) -> DataHubClient:
 
 
 def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> Any:
-    if file.source_type == BUILT_IN:
-        return RawTreeSource(file.reader.read(SOURCE, RawTreeSettings), attempt)
+    if cls := BUILT_IN.get(file.source_type):
+        surroundings = Surroundings(HttpClient, partial(datahub_client, file), file.variables.redactor)
+        return cls(file.reader.read(SOURCE, cls.Config), attempt, surroundings)
     recipe = {"source": {"type": file.source_type, "config": file.reader.value(SOURCE)}}
     recipe |= file.reader.value((), ["pipeline_name"])
     datahub = file.reader.read(file.destination, RestSink).model_dump(
@@ -83,7 +87,7 @@ def _sdk(file: SyncFile) -> ModuleType:
     try:
         sources.source_class(name)
     except KeyError:
-        message = f"there is no source {name}. {suggest(name, [BUILT_IN, *sources.source_names()])}"
+        message = f"there is no source {name}. {suggest(name, [*BUILT_IN, *sources.source_names()])}"
         raise file.document.error(at, message) from None
     except Exception as error:  # The SDK words its own advice, in exceptions of several kinds.
         raise file.document.error(at, f"{name} cannot be loaded: {error}") from error

@@ -144,6 +144,12 @@ class DataHub(Server):
         types, after = {name.replace("_", "").lower() for name in given["types"]}, given.get("scrollId") or ""
         urns = {urn for urn, _ in self.aspects if urn > after and entity_type(urn).lower() in types}
         shown = sorted(urn for urn in urns if not (self.get(urn, "status") or {}).get("removed"))
+        for wanted in (one["and"][0]["values"] for one in given.get("orFilters") or []):
+            shown = [
+                urn
+                for urn in shown
+                if (self.get(urn, "dataPlatformInstance") or {}).get("platform") in wanted
+            ]
         page = shown[: given["batchSize"]]
         found = {
             "nextScrollId": page[-1] if len(shown) > len(page) else None,

@@ -7,13 +7,11 @@ from pydantic import Field
 from hubwire.model import jsonio
 from hubwire.model.changes import stamp_of
 from hubwire.model.event import ENTITY_CHANGE, Event
-from hubwire.model.letter import iso_time
+from hubwire.model.letter import is_millis, iso_time
 from hubwire.model.plugin import Permission
 from hubwire.model.settings import StrictModel
 from hubwire.plugins.actions.aws_settings import AwsSettings
 from hubwire.plugins.services import PipelineServices
-
-_YEAR_10000 = 253_402_300_800_000
 
 
 class AuditAction:
@@ -65,10 +63,12 @@ class AuditAction:
 
     def _line(self, event: Event) -> dict[str, Any]:
         body, stamp = event.body, stamp_of(event.body)
-        millis = stamp.get("time")
-        known = isinstance(millis, int) and 0 < millis < _YEAR_10000
-        before, after = ((body.get(name) or {}).get("value") for name in ("previousAspectValue", "aspect"))
-        if "changeType" not in body:
+        known = is_millis(stamp.get("time"))
+        if "changeType" in body:
+            before, after = (
+                (body.get(name) or {}).get("value") for name in ("previousAspectValue", "aspect")
+            )
+        else:
             kept = ("modifier", "parameters") if event.event_type == ENTITY_CHANGE else body
             detail = jsonio.dumps({key: body[key] for key in kept if key in body}).decode()
             before, after = (detail, None) if body.get("operation") == "REMOVE" else (None, detail)
@@ -79,7 +79,7 @@ class AuditAction:
             "event_type": event.event_type,
             "entity_urn": body.get("entityUrn") or event.key,
             "subject": body.get("aspectName") or body.get("category") or body.get("relationshipType"),
-            "operation": body.get("changeType") or body.get("operation"),
+            "operation": body.get("changeType") or body.get("operation") or body.get("type"),
             "before": before,
             "after": after,
         }

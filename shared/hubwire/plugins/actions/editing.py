@@ -45,7 +45,6 @@ class EditingAction(ABC):
         self._max_rewrites = config.max_rewrites
         self._services = services
         self._events: list[Event] = []
-        self._server_checked = False
 
     def act(self, event: Event) -> None:
         self._events.append(event)
@@ -68,10 +67,7 @@ class EditingAction(ABC):
 
     def editor(self) -> Editor:
         services = self._services
-        datahub = services.datahub_client()
-        if not self._server_checked:
-            datahub.version()
-            self._server_checked = True
+        datahub = services.guarded_datahub()
         return Editor(
             datahub,
             Journal(services.state, services.pipeline),

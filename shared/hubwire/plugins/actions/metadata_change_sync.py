@@ -1,41 +1,26 @@
 import re
-from hashlib import blake2b
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from hubwire.clients.datahub import DataHubClient
-from hubwire.clients.oauth import ClientCredentials
 from hubwire.config.models import DataHubSettings
-from hubwire.model.catalog import Write
+from hubwire.model.catalog import SECRET_BEARING, Write
 from hubwire.model.changes import stamp_of
 from hubwire.model.errors import PermanentError
 from hubwire.model.event import CHANGE_LOG, Event
 from hubwire.model.patterns import PythonPattern
 from hubwire.model.redaction import origin_of
-from hubwire.model.settings import Headers, HttpUrl, StrictModel
+from hubwire.model.settings import Headers, StrictModel
+from hubwire.plugins.oauth_settings import OAuthClient
 from hubwire.plugins.services import PipelineServices
 from hubwire.stores.latest import Latest
 
-SECRET_BEARING = frozenset(
-    {"dataHubAccessTokenInfo", "dataHubAccessTokenKey", "dataHubSecretKey", "dataHubSecretValue"}
-    | {"dataHubExecutionRequestInput", "dataHubExecutionRequestKey", "dataHubExecutionRequestResult"}
-    | {"dataHubIngestionSourceInfo", "dataHubConnectionDetails", "dataHubActionInfo", "globalSettingsInfo"}
-    | {"corpUserCredentials", "inviteToken", "inviteTokenKey"}
-)
 _CARRIED = ("lastObserved", "runId", "lastRunId", "pipelineName", "properties")
 
 
 class StaticToken(StrictModel):
     token: str
-
-
-class Client(StrictModel):
-    token_endpoint: HttpUrl
-    client_id: str
-    client_secret: str
-    scope: str | None = None
-    audience: str | None = None
 
 
 class StaticAuth(StrictModel):
@@ -45,7 +30,7 @@ class StaticAuth(StrictModel):
 
 class ClientAuth(StrictModel):
     type: Literal["oidc_client_credentials"]
-    config: Client
+    config: OAuthClient
 
 
 class MetadataChangeSyncAction:
@@ -74,9 +59,8 @@ class MetadataChangeSyncAction:
         self._config = config
         self._services = services
         auth, token, oauth = config.auth and config.auth.config, config.gms_auth_token, None
-        if isinstance(auth, Client):
-            form = auth.model_dump(exclude={"token_endpoint"})
-            oauth = ClientCredentials(services.http, services.redactor, auth.token_endpoint, form)
+        if isinstance(auth, OAuthClient):
+            oauth = auth.credentials(services.http, services.redactor)
         elif auth:
             token = auth.token
         settings = DataHubSettings(server=config.gms_server, token=token, extra_headers=config.extra_headers)
@@ -96,7 +80,7 @@ class MetadataChangeSyncAction:
     def act(self, event: Event) -> None:
         write = _write(event)
         is_point = "timestampMillis" in (write.value or {})
-        place = blake2b(f"{write.urn} {write.aspect}".encode(errors="replace"), digest_size=16).hexdigest()
+        place = f"{write.urn} {write.aspect}"
         if is_point or Latest(self._services.state, self._services.pipeline).admits(place, _moment(event)):
             self._target.write([write], self._services.run_id, self._services.now())
 

@@ -7,10 +7,17 @@ condition serves for a whole event, for a change log's leading fields, and for c
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from hubwire.model.changes import added_and_removed, stamp_of, subject_of
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, FIELDS, LEADING_FIELDS, OWNER_CATEGORIES
+from hubwire.model.event import (
+    CHANGE_LOG,
+    CLOUD_EVENT,
+    ENTITY_CHANGE,
+    FIELDS,
+    LEADING_FIELDS,
+    OWNER_CATEGORIES,
+)
 from hubwire.model.names import suggest
 from hubwire.model.patterns import Pattern, from_glob, matches_whole
 from hubwire.model.plugin import Services
@@ -22,6 +29,11 @@ Condition = Callable[[str, Body], bool | None]
 Reading = Callable[[str, Body], list[Any]]
 
 _UNREAD = dict.fromkeys(FIELDS[CHANGE_LOG] - LEADING_FIELDS, UNKNOWN)
+
+
+class _Any(dict[str, Any]):
+    def get(self, key: str, default: Any = None) -> Any:
+        return UNKNOWN
 
 
 def _listed(value: Any) -> Any:
@@ -43,10 +55,8 @@ class Test(StrictModel):
         return self
 
 
-def _known_path(path: str) -> str:
-    first, known = parse_path(path)[0], frozenset().union(*FIELDS.values())
-    if first not in known:
-        raise ValueError(f"no event has a field {first}. {suggest(first, known)}")
+def _valid_path(path: str) -> str:
+    parse_path(path)
     return path
 
 
@@ -67,19 +77,28 @@ class Match(StrictModel):
     actor: Tested | None = None
     added: Tested | None = None
     removed: Tested | None = None
-    where: dict[Annotated[str, AfterValidator(_known_path)], Tested] = {}
+    where: dict[Annotated[str, AfterValidator(_valid_path)], Tested] = {}
     all: list["Match"] = []
     any: list["Match"] | None = None
     not_: "Match | None" = Field(None, alias="not")
 
+    @field_validator("where")
+    @classmethod
+    def _known_fields(cls, where: dict[str, Test], info: ValidationInfo) -> dict[str, Test]:
+        known = frozenset().union(*FIELDS.values())
+        # A CloudEvent may have any attribute.
+        for path in [] if info.data.get("event_type") == [CLOUD_EVENT] else where:
+            if (first := parse_path(path)[0]) not in known:
+                raise ValueError(f"no event has a field {first}. {suggest(first, known)}")
+        return where
+
     def event_types(self) -> set[str]:
         """Those that can pass."""
         holds = _compile(self)
-        return {
-            name
-            for name, fields in FIELDS.items()
-            if holds(name, dict.fromkeys(fields, UNKNOWN)) is not False
+        bodies = {name: dict.fromkeys(fields, UNKNOWN) for name, fields in FIELDS.items()} | {
+            CLOUD_EVENT: _Any()
         }
+        return {name for name, body in bodies.items() if holds(name, body) is not False}
 
     def named_types(self) -> Iterator[tuple[tuple[Any, ...], str]]:
         yield from ((("event_type",), name) for name in self.event_type or [])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hubwire.model.changes import SYSTEM_ACTOR, added_and_removed, stamp_of, subject_of
-from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, RELATIONSHIP_CHANGE, Event
+from hubwire.model.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, RELATIONSHIP_CHANGE, Event
 from hubwire.model.urns import asset_of
 
 _THINGS = {
@@ -54,7 +54,8 @@ def _name(event: Event, urn: Any) -> str:
 def _asset(event: Event) -> str:
     asset = subject_of(event.body)
     if asset is None:
-        return asset_of(event.key).name
+        is_cloud = event.event_type == CLOUD_EVENT
+        return str(event.body.get("subject", event.body["source"])) if is_cloud else asset_of(event.key).name
     # A dataset's qualified name says more than its display name; most other URNs hold only an id.
     name = asset.name if asset.type == "dataset" else event.meta.get("entity", {}).get("name") or asset.name
     where = ", ".join(filter(None, [asset.platform, asset.env])) or asset.type
@@ -69,7 +70,7 @@ def _deed(event: Event) -> str:
         link = f"a {body['relationshipType']} link with {_name(event, body['destinationUrn'])}"
         return _EDITS.get(body["operation"], _EDITS["MODIFY"]).format(link)
     if event.event_type != CHANGE_LOG:
-        return f"raised {event.event_type} for"
+        return f"raised {body['type'] if event.event_type == CLOUD_EVENT else event.event_type} for"
     aspect = body.get("aspectName", "metadata")
     if body["changeType"] == "DELETE":
         return f"deleted the {aspect} of"

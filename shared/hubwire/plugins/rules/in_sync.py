@@ -12,16 +12,17 @@ from hubwire.model.catalog import Aspect, Kind, Proposal, Semantics, entity_type
 from hubwire.plugins.rules.desk import Desk
 from hubwire.plugins.rules.rule import Rule
 
-_REMOVED = {"removed": True}
-
 
 class SyncDesk(Desk):
     def __init__(self, reading: Reading, proposals: list[Proposal]) -> None:
-        self._from_source = {one.urn for one in proposals}
+        self._from_source = {one.urn for one in proposals if one.from_source}
         self._state = {(one.urn, one.aspect): one for one in proposals if one.kind is Kind.STATE}
         self._others = [one for one in proposals if one.kind is not Kind.STATE]
         # What the source only removes is not to be tagged, or brought back by `mark_dataset_status`.
-        super().__init__(reading, (one.urn for one in proposals if one.value not in (None, _REMOVED)))
+        gone = {one.urn for one in proposals if (one.aspect, one.value) == ("status", {"removed": True})}
+        super().__init__(
+            reading, (one.urn for one in proposals if one.value is not None and one.urn not in gone)
+        )
 
     def results(self) -> Iterator[list[Proposal]]:
         by_entity: dict[str, list[Proposal]] = {}

@@ -7,7 +7,8 @@ from hashlib import md5
 from typing import Any
 
 from hubwire.catalog.merging import keep_existing, keep_field_annotations, keep_other_fields
-from hubwire.clients.rawtree import Table, path_segment
+from hubwire.clients.http import path_segment
+from hubwire.clients.rawtree import Table
 from hubwire.model.catalog import NOBODY, Kind, Proposal, escape_urn_part
 from hubwire.plugins.sources.rawtree.sampling import Sample
 from hubwire.plugins.sources.rawtree.settings import RawTreeSettings

@@ -6,15 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwire.model.patterns import Pattern, PythonPattern, matches_whole
+from hubwire.model.patterns import PythonPattern
 from hubwire.model.settings import AnyCase, HttpUrl, StrictModel
-
-MAX_PATTERNS = 100
-
-Fabric = Literal[
-    "PROD", "PRD", "DEV", "TEST", "TST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
-    "CORP", "RVW", "SANDBOX", "SBX", "SIT", "CERT",
-]  # fmt: skip
+from hubwire.plugins.sources.selection import Fabric, Tables
 
 
 class AllowDeny(StrictModel):
@@ -30,31 +24,6 @@ class AllowDeny(StrictModel):
             any(re.match(one, name, flags) for one in some) for some in (self.deny, self.allow)
         )
         return allowed and not denied
-
-
-class Tables(StrictModel):
-    """By the whole, case-sensitive `database.table`. Exclusions always win."""
-
-    mode: Literal["all", "specific", "patterns"] = "all"
-    names: frozenset[str] = frozenset()
-    include: list[Pattern] = []
-    exclude: list[Pattern] = []
-
-    @model_validator(mode="after")
-    def _fits_its_mode(self) -> Self:
-        for key, mode in (("names", "specific"), ("include", "patterns")):
-            if getattr(self, key) and self.mode != mode:
-                raise ValueError(f"`{key}` needs `mode: {mode}`")
-        if len(self.include) + len(self.exclude) > MAX_PATTERNS:
-            raise ValueError(f"has more than the limit of {MAX_PATTERNS} patterns")
-        return self
-
-    def holds(self, name: str) -> bool:
-        if any(matches_whole(pattern, name) for pattern in self.exclude):
-            return False
-        return (
-            self.mode == "all" or name in self.names or any(matches_whole(one, name) for one in self.include)
-        )
 
 
 class Samples(StrictModel):

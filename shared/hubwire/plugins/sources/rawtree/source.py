@@ -1,7 +1,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from hubwire.clients.rawtree import RawTreeClient
@@ -13,21 +12,9 @@ from hubwire.model.source import Attempt, NotReadyError, SyncError
 from hubwire.plugins.sources.rawtree.aspects import PLATFORM, Aspects
 from hubwire.plugins.sources.rawtree.sampling import OverBudgetError, as_budget_error, take_sample
 from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
+from hubwire.plugins.sources.selection import Listed, Outage, Surroundings, require_within_limit
 
 log = logging.getLogger("hubwire")
-
-_DOWN_AFTER = 20
-"""Tables in a row that cannot be described, after which the fault is plainly not theirs."""
-
-
-@dataclass(frozen=True)
-class Listed:
-    database: str
-    table: str
-    included: bool
-
-    def __str__(self) -> str:
-        return f"{self.database}.{self.table}"
 
 
 class RawTreeSource:
@@ -36,14 +23,16 @@ class RawTreeSource:
     Config = RawTreeSettings
     writers = 4
 
-    def __init__(self, config: RawTreeSettings, attempt: Attempt) -> None:
+    def __init__(self, config: RawTreeSettings, attempt: Attempt, surroundings: Surroundings) -> None:
         self._settings = config
         self._attempt = attempt
-        self._client = RawTreeClient(config.base_url, config.api_key, config.timeout_seconds)
+        self._client = RawTreeClient(
+            surroundings.http(), config.base_url, config.api_key, config.timeout_seconds
+        )
         self._aspects = Aspects(config)
         self._databases: list[str] = []
         self._existing = {PLATFORM}
-        self._failed_in_a_row = 0
+        self._outage = Outage("RawTree")
 
     def test_connection(self) -> list[str]:
         """The selected databases."""
@@ -68,12 +57,7 @@ class RawTreeSource:
         listed = self.preview()
         self._existing |= {*map(self._aspects.container_urn, self._databases), *map(self._urn, listed)}
         included = [one for one in listed if one.included]
-        if len(included) > self._attempt.max_tables:
-            raise SyncError(
-                f"{len(included):,} tables are selected, and the limit is {self._attempt.max_tables:,}. "
-                "Select fewer, or raise limits.tables."
-            )
-        self._attempt.count("selected", len(included))
+        require_within_limit(self._attempt, len(included))
         yield self._aspects.platform()
         yield from map(self._aspects.database, filter(self._settings.selects_database, self._databases))
         yield from in_order(self._table, self._without_collisions(included), self._settings.concurrency)
@@ -148,13 +132,9 @@ class RawTreeSource:
                 self._attempt.count("vanished")
                 return []
             self._attempt.problem(f"{listed} cannot be read: {error}")
-            self._failed_in_a_row += isinstance(error, TransientError)
-            if self._failed_in_a_row >= _DOWN_AFTER:
-                raise SyncError(
-                    f"RawTree failed for {_DOWN_AFTER} tables in a row. Check its health. {error}"
-                ) from None
+            self._outage.note(error)
             return []
-        self._failed_in_a_row = 0
+        self._outage.note(None)
         return proposals
 
     def _describe(self, listed: Listed) -> list[Proposal]:

@@ -1,0 +1,1 @@
+"""The HTTP routes and the console's files. Private: see `hubwire.__all__`."""

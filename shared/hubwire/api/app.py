@@ -1,0 +1,34 @@
+"""Puts the routes together, and turns every error into a reply."""
+
+import logging
+from typing import Any
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+
+from hubwire.api.events import Receiver
+from hubwire.api.replies import RefusalError, reply
+from hubwire.model.errors import HubwireError
+from hubwire.model.redaction import Redactor
+
+log = logging.getLogger("hubwire")
+
+
+def build_app(receiver: Receiver, redactor: Redactor) -> APIGatewayHttpResolver:
+    app = APIGatewayHttpResolver()
+    receiver.add_routes(app)
+
+    @app.not_found
+    def not_found(error: Exception) -> Response[Any]:
+        return reply({"message": "There is no such route."}, 404)
+
+    @app.exception_handler(RefusalError)  # type: ignore[untyped-decorator]
+    def refused(error: RefusalError) -> Response[Any]:
+        return reply({"message": redactor(str(error)), **error.more}, error.status)
+
+    @app.exception_handler(HubwireError)  # type: ignore[untyped-decorator]
+    def unavailable(error: HubwireError) -> Response[Any]:
+        # The cause may name a secret or a queue, and the caller may be anyone.
+        log.error("%s", error)
+        return reply({"message": "Hubwire cannot do this now. Try again; its log has the cause."}, 503)
+
+    return app

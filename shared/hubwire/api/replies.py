@@ -1,0 +1,36 @@
+"""What every route does with a request's token and body, and with a refusal."""
+
+import base64
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
+
+from hubwire.model import jsonio
+
+
+class RefusalError(Exception):
+    def __init__(self, status: int, message: str, **more: Any) -> None:
+        super().__init__(message)
+        self.status = status
+        self.more = more
+
+
+def reply(value: Any, status: int = 200) -> Response[Any]:
+    headers: dict[str, Any] = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {})
+    return Response(status, "application/json", jsonio.ascii_text(value), headers)
+
+
+def bearer_token(request: BaseProxyEvent) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise RefusalError(401, "Send a token as `Authorization: Bearer ...`.")
+    return token.strip()
+
+
+def body_of(request: BaseProxyEvent, limit: int) -> bytes:
+    text = request.body or ""
+    body = base64.b64decode(text) if request.is_base64_encoded else text.encode(errors="surrogatepass")
+    if len(body) > limit:
+        raise RefusalError(413, f"The body is over the limit of {limit >> 10} KiB.")
+    return body

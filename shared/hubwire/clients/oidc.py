@@ -1,0 +1,79 @@
+"""Checks JWTs against the keys that their issuer publishes."""
+
+from typing import Any
+
+import jwt
+
+from hubwire.clients.http import HttpClient
+from hubwire.model.deadline import Clock
+from hubwire.model.errors import HubwireError, PermanentError, TransientError, UnavailableError
+
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+"""Never a symmetric one, for which a public key would do as the secret."""
+_MAX_AGE = 600
+_ASK_AGAIN_AFTER = 30
+"""A flood of made-up key ids must not become a flood of requests."""
+_LEEWAY = 30
+
+
+class BadTokenError(HubwireError):
+    """The message quotes nothing of the token."""
+
+
+class Issuer:
+    def __init__(self, url: str, clock: Clock, jwks_url: str | None = None) -> None:
+        self.url = url
+        self._clock = clock
+        self._jwks_url = jwks_url
+        self._http = HttpClient()
+        self._metadata: dict[str, Any] | None = None
+        self._keys: list[dict[str, Any]] = []
+        self._fetched_at: float | None = None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        if self._metadata is None:
+            self._metadata = self._get(f"{self.url.rstrip('/')}/.well-known/openid-configuration", "jwks_uri")
+        return self._metadata
+
+    def claims(self, token: str, audiences: list[str]) -> dict[str, Any]:
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in _ALGORITHMS:
+                raise BadTokenError("The token is not signed with a public-key algorithm.")
+            key = jwt.PyJWK(self._key(header.get("kid")), header["alg"])
+            options: Any = {"require": ["exp", "iss"], "verify_aud": False}
+            claims = jwt.decode(token, key, [header["alg"]], options, issuer=self.url, leeway=_LEEWAY)
+        except jwt.ExpiredSignatureError:
+            raise BadTokenError("The token has expired.") from None
+        except (jwt.PyJWTError, ValueError, TypeError):
+            raise BadTokenError("The token is not a valid JWT of the issuer.") from None
+        # Cognito's access tokens name their client in place of an audience.
+        named = claims.get("aud", claims.get("client_id"))
+        if not any(one in audiences for one in (named if isinstance(named, list) else [named])):
+            raise BadTokenError("The token is for another audience.")
+        return claims
+
+    def _key(self, key_id: object) -> dict[str, Any]:
+        def known() -> dict[str, Any] | None:
+            fitting = [
+                one for one in self._keys if key_id in (one.get("kid"), None) and one.get("use") != "enc"
+            ]
+            return fitting[0] if len(fitting) == 1 else None
+
+        now = self._clock.monotonic()
+        if self._fetched_at is None or now - self._fetched_at >= (_MAX_AGE if known() else _ASK_AGAIN_AFTER):
+            self._keys = self._get(self._jwks_url or self.metadata["jwks_uri"], "keys")["keys"]
+            self._fetched_at = now
+        if (key := known()) is None:
+            raise BadTokenError("The token is signed with a key that its issuer does not publish.")
+        return key
+
+    def _get(self, url: str, needed: str) -> dict[str, Any]:
+        try:
+            document = dict(self._http.request("GET", url, timeout=5).json())
+        except (TransientError, PermanentError, ValueError, TypeError) as error:
+            raise UnavailableError(f"The token's issuer cannot be asked: {error}") from None
+        if needed not in document:
+            raise UnavailableError(f"The issuer's reply has no {needed}. Is its address right?")
+        return document

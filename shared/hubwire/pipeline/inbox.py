@@ -1,0 +1,72 @@
+"""Messages of a pipeline's inbox, as one batch."""
+
+import logging
+from collections.abc import Sequence
+
+from hubwire.model.deadline import Deadline
+from hubwire.model.errors import BatchFailedError, PipelineStoppedError, PluginHungError
+from hubwire.model.names import slug
+from hubwire.model.outcome import Report
+from hubwire.model.record import Record, file_record
+from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.item import Item
+from hubwire.pipeline.progress import LIFETIME
+from hubwire.pipeline.runtime import Runtime
+from hubwire.stores.base import Key, State, update
+from hubwire.stores.inbox import PLACE, record_in
+
+log = logging.getLogger("hubwire")
+
+
+def take_inbox(runtime: Runtime, bodies: Sequence[str], deadline: Deadline, report: Report) -> set[int]:
+    """Return the positions of the messages that have not ended, and so have to come again."""
+    records = [
+        record_in(body, position) or file_record(PLACE, position, body.encode(errors="backslashreplace"))
+        for position, body in enumerate(bodies)
+    ]
+    tries = _Tries(runtime.consumer_state, runtime.name)
+    try:
+        process_batch(runtime, records, deadline, report, tries.of)
+    except (PipelineStoppedError, PluginHungError):
+        raise
+    except BatchFailedError as error:
+        log.error("Some messages stay in the inbox. %s", error)
+        return {item.record["offset"] for item in tries.items if item.outcome is None}
+    return set()
+
+
+class _Tries:
+    """The queue and the receipts keep track of what has ended. Only fruitless tries are counted here."""
+
+    def __init__(self, state: State, pipeline: str) -> None:
+        self.items: list[Item] = []
+        self._state = state
+        self._prefix = f"{slug(pipeline)}#tries#"
+        self._key: Key | None = None
+        self._count = 0
+
+    def of(self, records: list[Record], items: list[Item]) -> "_Tries":
+        self.items = items
+        return self
+
+    def begin(self) -> list[Item]:
+        key = self._prefix + self.items[0].id, "tries"
+        entry = update(
+            self._state, key, lambda value: {"tries": value.get("tries", 0) + 1}, lifetime=LIFETIME
+        )
+        self._key, self._count = key, entry.value["tries"]
+        return self.items
+
+    def tries(self, item: Item) -> int:
+        return self._count
+
+    def note(self, item: Item) -> None:
+        """Its outcome says it all."""
+
+    def save(self, *, forget_tries: bool = False) -> None:
+        if self._key and (forget_tries or any(item.outcome for item in self.items)):
+            update(self._state, self._key, lambda _: {}, lifetime=1)
+            self._key = None
+
+    def finish(self) -> None:
+        self.save(forget_tries=True)

@@ -1,0 +1,1 @@
+"""Publishing CloudEvents. Private: see `hubwire.__all__`."""

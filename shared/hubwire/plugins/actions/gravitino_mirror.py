@@ -1,0 +1,78 @@
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from hubwire.catalog.differences import differences, write_differences
+from hubwire.clients.gravitino import ForbiddenError
+from hubwire.clients.http import HttpClient
+from hubwire.model.catalog import Proposal
+from hubwire.model.errors import TransientError
+from hubwire.model.event import CLOUD_EVENT, Event
+from hubwire.model.outcome import Outcome
+from hubwire.plugins.gravitino.changes import change_in, is_known
+from hubwire.plugins.gravitino.following import Believing, Follower, Reloading, Write, is_believed
+from hubwire.plugins.gravitino.mirror import Mirror
+from hubwire.plugins.gravitino.places import Places
+from hubwire.plugins.gravitino.reader import Reader
+from hubwire.plugins.gravitino.settings import GravitinoSettings
+from hubwire.plugins.services import PipelineServices
+from hubwire.stores.latest import Latest
+
+
+class GravitinoMirrorAction:
+    """Keep DataHub's copy of a Gravitino catalog current, from Gravitino's CloudEvents."""
+
+    rate = 10
+    needs_datahub = True
+    default_event_types = (CLOUD_EVENT,)
+
+    class Config(GravitinoSettings):
+        purges: bool = Field(
+            False, description="Without `url`, believe a purge, although it may have failed."
+        )
+
+    def __init__(self, config: Config, services: PipelineServices) -> None:
+        self._config = config
+        self._services = services
+        self._client = config.client(HttpClient(), services.redactor) if config.url else None
+
+    def wants(self, event: Event) -> bool | Outcome:
+        if event.event_type != CLOUD_EVENT or not is_known(event.body):
+            return Outcome.IGNORED
+        change = change_in(event.body)
+        if not (self._client or is_believed(change, purges=self._config.purges)):
+            return Outcome.IGNORED
+        return self._config.selects(change.ref) or self._config.selects(change.new_ref)
+
+    def act(self, event: Event) -> None:
+        services = self._services
+        write = partial(write_differences, services.guarded_datahub(), run_id=services.run_id)
+        self._follow(event, write, Latest(services.state, services.pipeline))
+
+    def preview(self, event: Event) -> str:
+        services, lines = self._services, []
+
+        def show(groups: Iterable[list[Proposal]]) -> None:
+            for write in differences(services.datahub_client(), [one for group in groups for one in group]):
+                lines.append(f"{'-' if write.value.get('removed') else '~'} {write.urn} {write.aspect}")
+
+        self._follow(event, show, Latest(services.state, services.pipeline, dry_run=True))
+        return "\n".join(lines) or f"No change for {event.key}."
+
+    def _follow(self, event: Event, write: Write, latest: Latest) -> None:
+        mirror = Mirror(Places(self._config), self._services.datahub_client())
+        follower: Follower = Believing(mirror, write, latest)
+        if self._client:
+            follower = Reloading(mirror, write, Reader(self._config, self._client, _at_once))
+        try:
+            follower.follow(change_in(event.body))
+        except ForbiddenError as error:
+            # A new grant mends it.
+            raise TransientError(str(error)) from None
+
+
+def _at_once(request: Any) -> Any:
+    """The engine does the retrying."""
+    return request()

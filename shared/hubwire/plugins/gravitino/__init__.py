@@ -1,0 +1,1 @@
+"""Gravitino's objects in DataHub, for the action and the sync alike. Private: see `hubwire.__all__`."""

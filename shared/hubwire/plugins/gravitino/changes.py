@@ -1,0 +1,91 @@
+"""What one of Gravitino's events says."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hubwire.clients.gravitino import CONTAINERS, Ref
+from hubwire.model.changes import stamp_of
+from hubwire.model.errors import PermanentError
+from hubwire.plugins.gravitino.columns import parse_type
+
+_PREFIX = "org.apache.gravitino."
+ANY_KIND = "object"
+"""An owner's or a tag's event does not say what its subject is."""
+_KINDS = {
+    **{kind: kind for kind in (*CONTAINERS, "table", "view", "fileset", "topic", "model")},
+    **dict.fromkeys(("model_version", "and_link_model_version"), "model"),
+    **dict.fromkeys(("owner", "tags_for_metadata_object"), ANY_KIND),
+}
+_VERBS = {
+    **dict.fromkeys(("created", "register_table", "register_model"), "create"),
+    **dict.fromkeys(("link_model_version", "register_and_link_model_version"), "create"),
+    **dict.fromkeys(("altered", "rename_table", "rename_view"), "alter"),
+    **dict.fromkeys(("enable_catalog", "enable_metalake", "delete_model_version"), "touch"),
+    **dict.fromkeys(("set_owner", "associate_tags_for_metadata_object"), "touch"),
+    **dict.fromkeys(("dropped", "delete_model"), "drop"),
+    "purged": "purge",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    ref: Ref
+    verb: str
+    moment: list[int]
+    """`sequence` starts again with each process, so it only orders the events of one millisecond."""
+    existed: bool
+    state: dict[str, Any] | None
+    """A table's, in the form that REST gives."""
+
+    @property
+    def new_ref(self) -> Ref:
+        """A rename's subject is the old name."""
+        return self.ref.renamed(self.state["name"]) if self.state and self.state.get("name") else self.ref
+
+
+def is_known(event: dict[str, Any]) -> bool:
+    entity, _, verb = event["type"].removeprefix(_PREFIX).partition(".")
+    return event["type"].startswith(_PREFIX) and entity in _KINDS and verb in _VERBS
+
+
+def change_in(event: dict[str, Any]) -> Change:
+    entity, verb = event["type"].removeprefix(_PREFIX).split(".")
+    sequence = str(event.get("sequence", 0))
+    return Change(
+        _ref(_KINDS[entity], event.get("subject", "")),
+        _VERBS[verb],
+        [stamp_of(event).get("time", 0), int(sequence) if sequence.isdecimal() else 0],
+        str(event.get("custominfo", {}).get("existed")).lower() == "true",
+        _state(event.get("data")) if entity == "table" else None,
+    )
+
+
+def _ref(kind: str, subject: str) -> Ref:
+    parts = subject.split(".")
+    if kind == ANY_KIND and len(parts) <= len(CONTAINERS):
+        kind = CONTAINERS[len(parts) - 1]
+    least = CONTAINERS.index(kind) + 1 if kind in CONTAINERS else 4
+    if not all(parts) or len(parts) < least or (least < 3 and len(parts) > least):
+        raise PermanentError(f"The subject {subject!r} is not the full name of a {kind}.")
+    # Iceberg's nested namespaces are parts of the subject, and one name in REST.
+    if kind == "schema":
+        return Ref(kind, (*parts[:2], ":".join(parts[2:])))
+    return Ref(kind, tuple(parts) if least < 3 else (*parts[:2], ":".join(parts[2:-1]), parts[-1]))
+
+
+def _state(data: Any) -> dict[str, Any] | None:
+    if data is None:
+        return None
+    try:
+        columns = sorted(data.get("columns") or [], key=lambda column: column.get("position", 0))
+        parsed = [one | {"name": str(one["name"]), "type": parse_type(one["type"])} for one in columns]
+        return {
+            "name": data.get("name") and str(data["name"]),
+            "comment": data.get("comment") and str(data["comment"]),
+            "properties": dict(data.get("properties") or {}),
+            "columns": parsed,
+        }
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise PermanentError(
+            "The event's data is not a table's state, with each column's name and type."
+        ) from None

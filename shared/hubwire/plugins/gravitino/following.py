@@ -1,0 +1,206 @@
+"""The two ways to follow an event: by loading its object again, or by believing it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+from hubwire.catalog.view import AT_ONCE, Reading
+from hubwire.clients.gravitino import CONTAINERS, LEAVES, Ref, UnknowableError
+from hubwire.model.catalog import Proposal
+from hubwire.model.parallel import chunks, in_order
+from hubwire.plugins.gravitino.aspects import Found
+from hubwire.plugins.gravitino.changes import ANY_KIND, Change
+from hubwire.plugins.gravitino.mirror import Mirror
+from hubwire.plugins.gravitino.reader import Reader
+from hubwire.stores.latest import Latest
+
+Write = Callable[[Iterable[list[Proposal]]], None]
+
+_EDITED = ("editableDatasetProperties", "editableSchemaMetadata", "globalTags", "glossaryTerms", "ownership")
+_CARRIED = (*_EDITED, "domains", "institutionalMemory", "structuredProperties")
+
+
+class Follower(ABC):
+    def __init__(self, mirror: Mirror, write: Write) -> None:
+        self._mirror = mirror
+        self._write = write
+
+    @abstractmethod
+    def follow(self, change: Change) -> None: ...
+
+    def _update(self, objects: Iterable[Found]) -> None:
+        for some in chunks(objects, AT_ONCE):
+            self._write(proposals for _, _, proposals in self._mirror.updates(some))
+
+    def _remove(self, refs: list[Ref]) -> None:
+        self._write(self._mirror.removals(refs))
+
+    def _with_all_below(self, refs: list[Ref]) -> list[Ref]:
+        holders = [ref for ref in refs if ref.kind in (*CONTAINERS, "model")]
+        return list(dict.fromkeys([*refs, *(self._mirror.below(holders) if holders else [])]))
+
+    def _carry_edits(self, old: Ref, new: Ref) -> None:
+        """A new name is a new entity, which starts with what people gave the old one."""
+        places, reading = self._mirror.places, Reading(self._mirror.datahub)
+        if places.settings.mapping_of(new) or places.note(reading, new) or not places.is_mirrored(new):
+            return
+        source, target = places.urn(old), places.urn(new)
+        reading.load({source: _CARRIED})
+        copies = [(name, value) for name in _CARRIED if (value := reading.value(source, name))]
+        self._write([[Proposal(target, name, value, settle=_if_absent) for name, value in copies]])
+
+
+def _if_absent(
+    current: dict[str, object] | None, wanted: dict[str, object]
+) -> tuple[dict[str, object], None]:
+    return current or wanted, None
+
+
+def _spellings(ref: Ref) -> list[Ref]:
+    """A subject is spelt as its caller typed it, while Hive and its kin keep lower case."""
+    names = ref.names
+    lowered = [
+        tuple(name.lower() if at in where else name for at, name in enumerate(names))
+        for where in ([3], [2], [2, 3])
+    ]
+    return list(dict.fromkeys([ref, *(Ref(ref.kind, one) for one in lowered)]))
+
+
+class Reloading(Follower):
+    def __init__(self, mirror: Mirror, write: Write, reader: Reader) -> None:
+        super().__init__(mirror, write)
+        self._reader = reader
+
+    def follow(self, change: Change) -> None:
+        for ref in self._candidates(change.ref):
+            self._follow(change, ref)
+
+    def _follow(self, change: Change, ref: Ref) -> None:
+        found = self._reload(ref)
+        was_here = self._mirror.alive(_spellings(ref))
+        if found and ref.kind == "model":
+            self._load_all(self._reader.children(found.ref))
+        if change.verb == "alter" and (found is None or change.new_ref != change.ref):
+            self._follow_rename(ref, change.new_ref.names[-1], was_here)
+        if found is None:
+            # Where case matters, another spelling is another object.
+            gone = [one for one in was_here if one == ref or not self._reader.exists(one)]
+            self._remove(self._with_all_below(gone))
+        elif change.verb == "drop" or ref.kind == "model":
+            # It may have been made anew, without what it held.
+            held = [one for one in self._with_all_below([found.ref]) if one != found.ref]
+            there = in_order(self._reader.exists, held, self._mirror.places.settings.concurrency)
+            self._remove([one for one, exists in zip(held, there, strict=True) if not exists])
+
+    def _candidates(self, ref: Ref) -> list[Ref]:
+        if ref.kind != ANY_KIND:
+            return [ref]
+        kinds = LEAVES.get(str(self._reader.catalog(ref).get("type")).lower(), ())
+        return [Ref(kind, ref.names) for kind in kinds[:1]] + self._mirror.alive(
+            Ref(one, ref.names) for one in kinds[1:]
+        )
+
+    def _reload(self, ref: Ref) -> Found | None:
+        """Mirror an object, and first those of its ancestors that are not there. None if it is gone."""
+        alive = self._mirror.alive(ref.ancestors)
+        parents: list[Found] = []
+        for ancestor in ref.ancestors:
+            if ancestor not in alive and (
+                ancestor.kind == "schema" or self._mirror.places.is_mirrored(ancestor)
+            ):
+                parent = self._load_parent(ancestor)
+                if parent is None:
+                    return None
+                parents.append(parent)
+                if len(parent.ref.names) < len(ref.names) and ancestor == ref.parent:
+                    ref = parent.ref.child(ref.kind, ref.names[-1])
+        found = self._reader.load(ref)
+        if found:
+            self._update([*parents, found])
+        return found
+
+    def _load_parent(self, ref: Ref) -> Found | None:
+        try:
+            return self._reader.load(ref)
+        except UnknowableError:
+            # The right to use a table does not include the right to read its catalog.
+            return Found(ref)
+
+    def _load_all(self, refs: list[Ref]) -> None:
+        wanted = list(filter(self._mirror.places.is_mirrored, refs))
+        self._update(
+            filter(None, in_order(self._reader.load, wanted, self._mirror.places.settings.concurrency))
+        )
+
+    def _follow_rename(self, old: Ref, name: str, was_here: list[Ref]) -> None:
+        """A table's event has the new name but not the new schema, and other kinds' have neither."""
+        if name.lower() != old.names[-1].lower() or (old.kind == "table" and was_here):
+            for new in self._homes(old, name):
+                if self._reader.exists(new):
+                    for earlier in was_here[:1]:
+                        self._carry_edits(earlier, new)
+                    self._reload(new)
+                    return
+        if old.parent and was_here:
+            siblings = self._reader.children(old.parent, [old.kind])
+            known = set(self._mirror.alive(siblings))
+            self._load_all(list(self._reader.walk([one for one in siblings if one not in known])))
+
+    def _homes(self, old: Ref, name: str) -> Iterable[Ref]:
+        yield old.renamed(name)
+        elsewhere = [
+            one.child(old.kind, name) for one in self._reader.children(Ref("catalog", old.names[:2]))
+        ]
+        known = set(self._mirror.alive(elsewhere))
+        yield from (one for one in elsewhere if one not in known)
+
+
+def is_believed(change: Change, *, purges: bool) -> bool:
+    """A failed operation's event looks like a real one's, but for its missing state or `existed`."""
+    if change.verb in ("drop", "purge"):
+        return change.existed or (change.verb == "purge" and purges)
+    return change.state is not None or (change.verb == "create" and change.ref.kind != "table")
+
+
+class Believing(Follower):
+    def __init__(self, mirror: Mirror, write: Write, latest: Latest) -> None:
+        super().__init__(mirror, write)
+        self._latest = latest
+
+    def follow(self, change: Change) -> None:
+        if change.verb in ("drop", "purge"):
+            self._drop(change.ref, change.moment)
+            return
+        old, new = change.ref, self._as_known(change.new_ref)
+        renamed = new.names[-1].lower() != old.names[-1].lower()
+        dropped_since = any(
+            self._latest.is_past(f"dropped {_place(one)}", change.moment) for one in new.ancestors
+        )
+        if not dropped_since and self._latest.admits(_place(new), change.moment):
+            for earlier in self._mirror.alive(_spellings(old))[:1] if renamed else []:
+                self._carry_edits(earlier, new)
+            # A drop of a parent that comes later, and is older, must leave it.
+            for ancestor in new.ancestors:
+                self._latest.admits(_place(ancestor), change.moment)
+            alive = self._mirror.alive(new.ancestors)
+            self._update(
+                [*(Found(one) for one in new.ancestors if one not in alive), Found(new, change.state)]
+            )
+        if renamed:
+            self._drop(old, change.moment)
+
+    def _drop(self, ref: Ref, moment: list[int]) -> None:
+        self._latest.admits(f"dropped {_place(ref)}", moment)
+        self._latest.admits(_place(ref), moment)
+        refs = self._with_all_below(self._mirror.alive(_spellings(ref))[:1])
+        self._remove([one for one in refs if not self._latest.is_past(_place(one), moment)])
+
+    def _as_known(self, ref: Ref) -> Ref:
+        if ref.parent is None or ref.kind in CONTAINERS:
+            return ref
+        return next(
+            (one.child(ref.kind, ref.names[-1]) for one in self._mirror.alive(_spellings(ref.parent))), ref
+        )
+
+
+def _place(ref: Ref) -> str:
+    return f"{len(ref.names)} {str(ref).lower()}"

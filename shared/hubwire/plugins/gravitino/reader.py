@@ -1,0 +1,111 @@
+"""Walks Gravitino, and loads its objects with their owners and tags."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from hubwire.clients.gravitino import LEAVES, GravitinoClient, Ref, UnknowableError, UnsupportedError
+from hubwire.model.catalog import escape_urn_part
+from hubwire.model.parallel import in_order
+from hubwire.plugins.gravitino.aspects import Found
+from hubwire.plugins.gravitino.settings import GravitinoSettings
+
+log = logging.getLogger("hubwire")
+
+T = TypeVar("T")
+_NESTING = ("lakehouse-iceberg",)
+
+
+class Caller(Protocol):
+    def __call__(self, request: Callable[[], T], /) -> T: ...
+
+
+class Reader:
+    """For one run or one event: it remembers each catalog, and what the server does not support."""
+
+    def __init__(self, settings: GravitinoSettings, client: GravitinoClient, call: Caller) -> None:
+        self._settings = settings
+        self._client = client
+        self._call = call
+        self._catalogs: dict[Ref, dict[str, Any]] = {}
+        self._has_owners = settings.owners
+
+    def exists(self, ref: Ref) -> bool:
+        return self._call(partial(self._client.load, ref)) is not None
+
+    def load(self, ref: Ref) -> Found | None:
+        """Under the name that Gravitino has for it, which may differ in case from the one asked for."""
+        state = self._call(partial(self._client.load, ref))
+        if state is None:
+            return None
+        if str(state.get("name")).lower() == ref.names[-1].lower():
+            ref = ref.renamed(state["name"])
+        if ref.kind == "version":
+            return Found(ref, state)
+        wants_tags = self._settings.tags and ref.kind != "metalake"
+        tags = self._if_told(partial(self._client.tags, ref)) if wants_tags else None
+        return Found(
+            ref, state, self._if_told(partial(self._owners, ref)) if self._has_owners else None, tags
+        )
+
+    def catalog(self, ref: Ref) -> dict[str, Any]:
+        catalog = Ref("catalog", ref.names[:2])
+        if catalog not in self._catalogs:
+            state = self._call(partial(self._client.load, catalog))
+            self._catalogs[catalog] = state or {}
+        return self._catalogs[catalog]
+
+    def kinds_in(self, ref: Ref) -> tuple[str, ...]:
+        if ref.kind != "schema":
+            return {"metalake": ("catalog",), "catalog": ("schema",), "model": ("version",)}.get(ref.kind, ())
+        catalog = self.catalog(ref)
+        nested = ("schema",) if catalog.get("provider") in _NESTING else ()
+        return *nested, *LEAVES.get(str(catalog.get("type")).lower(), ())
+
+    def children(self, parent: Ref, kinds: Iterable[str] | None = None) -> list[Ref]:
+        found: list[Ref] = []
+        try:
+            for kind in self.kinds_in(parent) if kinds is None else kinds:
+                found += self._if_supported(partial(self._client.children, parent, kind))
+        except UnknowableError as error:
+            log.warning("What %s holds is left as it is. %s", parent, error)
+        return found
+
+    def walk(self, roots: list[Ref]) -> Iterator[Ref]:
+        """Names only, parents first. What is not selected is given too, but not entered."""
+        level = roots
+        while level:
+            yield from level
+            entered = [ref for ref in level if self._settings.selects(ref) and self._may_hold(ref)]
+            level = [
+                ref for some in in_order(self.children, entered, self._settings.concurrency) for ref in some
+            ]
+
+    @staticmethod
+    def _may_hold(ref: Ref) -> bool:
+        return len(ref.names) < 4 or ref.kind == "model"
+
+    def _owners(self, ref: Ref) -> list[str]:
+        try:
+            owner = self._client.owner(ref)
+        except UnsupportedError:
+            # It says so for every object whenever authorization is off.
+            self._has_owners = False
+            raise
+        kind = "corpGroup" if owner and str(owner["type"]).upper() == "GROUP" else "corpuser"
+        return [f"urn:li:{kind}:{escape_urn_part(owner['name'])}"] if owner else []
+
+    def _if_told(self, request: Callable[[], T]) -> T | None:
+        try:
+            return self._call(request)
+        except UnknowableError as error:
+            if not isinstance(error, UnsupportedError):
+                log.warning("Owners or tags are left as they are. %s", error)
+            return None
+
+    def _if_supported(self, request: Callable[[], list[Ref]]) -> list[Ref]:
+        try:
+            return self._call(request)
+        except UnsupportedError:
+            return []

@@ -1,0 +1,20 @@
+"""The settings of an OAuth2 client."""
+
+from hubwire.clients.oauth import ClientCredentials
+from hubwire.model.plugin import Http
+from hubwire.model.redaction import Redactor
+from hubwire.model.settings import HttpUrl, StrictModel
+
+
+class OAuthClient(StrictModel):
+    token_endpoint: HttpUrl
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    audience: str | None = None
+    basic: bool = False
+    """Send the client's id and secret in a header, and not in the form."""
+
+    def credentials(self, http: Http, redactor: Redactor) -> ClientCredentials:
+        form = self.model_dump(exclude={"token_endpoint", "basic"})
+        return ClientCredentials(http, redactor, self.token_endpoint, form, basic=self.basic)

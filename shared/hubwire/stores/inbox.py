@@ -1,0 +1,53 @@
+"""The FIFO queue between the api function and a pipeline that takes CloudEvents over HTTP."""
+
+from hashlib import blake2b
+from typing import Any
+
+from hubwire.model import jsonio
+from hubwire.model.errors import HubwireError, UnavailableError
+from hubwire.model.event import cloud_event_id
+from hubwire.model.letter import NewerFormatError
+from hubwire.model.record import Record, file_record
+from hubwire.stores.base import MAX_MESSAGE_BYTES, MAX_MESSAGES, Queue
+
+VERSION = 1
+PLACE = "http"
+
+
+class TooLargeError(HubwireError):
+    """An event does not fit in a message."""
+
+
+def enqueue(queue: Queue, events: list[dict[str, Any]], now: float) -> None:
+    """Return only once all are safe. After a failure the sender repeats them, and repeats are dropped."""
+    head = {"version": VERSION, "received_at": int(now * 1000)}
+    messages = [(jsonio.ascii_text(head | {"cloudevent": event}), _order(event)) for event in events]
+    if any(len(body) > MAX_MESSAGE_BYTES for body, _ in messages):
+        raise TooLargeError(f"An event is over {MAX_MESSAGE_BYTES:,} bytes as ASCII JSON.")
+    while messages:
+        count = min(len(messages), MAX_MESSAGES)
+        while sum(len(body) for body, _ in messages[:count]) > MAX_MESSAGE_BYTES:
+            count -= 1
+        bodies, order = zip(*messages[:count], strict=True)
+        for reason in queue.send(bodies, order=order).values():
+            raise UnavailableError(f"The queue refused an event: {reason}")
+        del messages[:count]
+
+
+def record_in(body: str, position: int) -> Record | None:
+    """None if the message is not one of an inbox."""
+    try:
+        message = jsonio.loads(body)
+        version, event, received_at = message["version"], message["cloudevent"], message["received_at"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    if version > VERSION:
+        raise NewerFormatError("A queued CloudEvent", version, VERSION)
+    return file_record(PLACE, position, jsonio.dumps(event)) | {"timestamp": received_at}
+
+
+def _order(event: dict[str, Any]) -> tuple[str, str]:
+    """SQS takes only 128 characters of some kinds for a group."""
+    name = cloud_event_id(event)
+    subject = event.get("subject", "").encode(errors="backslashreplace")
+    return blake2b(subject, digest_size=16).hexdigest() if subject else name, name
