@@ -35,6 +35,8 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(OFFLINE) $(BIN)/hubwire stack --check
+	$(OFFLINE) $(BIN)/hubwire schema --check --reference docs/reference.md
+	$(OFFLINE) $(BIN)/hubwire test
 	$(OFFLINE) $(BIN)/cfn-lint template.yaml
 
 # Pins every requirements file again, the layer to the versions that are tested. ARGS=--upgrade moves them on.
@@ -44,6 +46,8 @@ lock: $(UV)
 	for name in requirements/base requirements/sql $(addprefix layers/runtime/,requirements sdk-requirements); do \
 		$(PIN) --constraint requirements/dev.txt $$name.in -o $$name.txt || exit; \
 	done
+	$(PIN) --no-deps --constraint requirements/dev.txt layers/runtime/daemon-requirements.in \
+		-o layers/runtime/daemon-requirements.txt
 
 $(UV):
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hubwire needs Python 3.11 or later: set PYTHON.")'
@@ -60,6 +64,6 @@ $(UV):
 	@touch $@
 
 .tools/emulator.stamp: requirements/emulator.txt | $(UV)
-	python=$$($(BIN)/python layers/runtime/find_python.py) && $(UV) venv --quiet --clear --python "$$python" .tools/emulator
+	python=$$($(BIN)/python shared/hubwire/stack/find_python.py) && $(UV) venv --quiet --clear --python "$$python" .tools/emulator
 	$(INSTALL) --python .tools/emulator --requirement $<
 	@touch $@

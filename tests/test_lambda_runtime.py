@@ -16,7 +16,10 @@ import pytest
 import urllib3
 from moto.server import ThreadedMotoServer
 
+from hubwire.stack.layer import MAX_MIB
 from hubwire.testing import wire
+from tests.support.catalog import add_tags
+from tests.support.daemon import PLUGINS
 from tests.support.deployed import create_stores
 from tests.support.project import CORPUS, ECE, MCL, ROOT, counts, needs_corpus, offsets, tags
 from tests.support.scheduled import TICK, published
@@ -241,15 +244,16 @@ def test_the_sync_function_runs_a_due_sync_on_the_built_layer(built, project, re
     assert published(datahub) == {"demo.orders"}
 
 
-def build_with(requirement, folder, most=None):
+def build_with(requirement, folder, most=MAX_MIB):
     """Build the runtime layer with a user's own package, as `sam build` does, perhaps with less room."""
-    recipe = shutil.copytree(ROOT / "layers/runtime", folder / "runtime")
-    (recipe / "extra-requirements.txt").write_text(requirement)
-    script = recipe / "build.py"
-    if most:
-        script.write_text(script.read_text().replace("MAX_MIB = 248", f"MAX_MIB = {most}"))
-    command = [sys.executable, script, folder / "RuntimeLayer/python"]
-    return subprocess.run(command, capture_output=True, text=True)
+    for name in ("runtime", "config"):
+        (folder / "layers" / name).mkdir(parents=True, exist_ok=True)
+    (folder / "layers/runtime/extra-requirements.txt").write_text(requirement)
+    program = (
+        f"from hubwire.cli.main import main; import hubwire.stack.layer as it; it.MAX_MIB = {most}; main()"
+    )
+    command = [sys.executable, "-c", program, "layer", "RuntimeLayer/python"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 @on_x86
@@ -269,6 +273,27 @@ def test_datahubs_postgres_source_fits_in_the_layer_and_runs_there(
     # A column's lineage comes from parsing the view's SQL.
     (column,) = datahub.get(recent, "upstreamLineage")["fineGrainedLineages"]
     assert column["upstreams"] == [f"urn:li:schemaField:({orders},id)"]
+
+
+@on_x86
+def test_a_plugin_of_the_daemon_brings_its_package_without_the_heavy_ones_and_runs(
+    project, datahub, catalog, tmp_path
+):
+    project.write("plugins/theirs.py", PLUGINS)
+    project.pipeline(action={"type": "theirs:Looks"}, datahub=catalog.block)
+    rules = {"type": "apply_transformers", "config": {"transformers": [add_tags("Seen")]}}
+    project.pipeline(name="rules", action=rules, datahub=catalog.block)
+    catalog.add("a")
+    result = build_with("", tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert not [
+        one for one in ("azure", "psycopg2", "acryl") if (tmp_path / "RuntimeLayer/python" / one).exists()
+    ]
+    settings = {"AWS_SAM_LOCAL": "true", "HUBWIRE_CONFIG_DIR": str(project.config), "TMPDIR": str(tmp_path)}
+    for name, records in {"alerts": tags("a"), "rules": catalog.records(catalog.events())}.items():
+        with emulator(tmp_path, ROOT / "functions/pipeline", HUBWIRE_PIPELINE=name, **settings) as invoke:
+            assert json.loads(invoke(wire.msk_event(records)))["delivered"] == 1
+    assert catalog.names("a") == {"Seen"}
 
 
 def test_an_extra_that_conflicts_with_the_pins_is_named(tmp_path):

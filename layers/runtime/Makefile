@@ -2,4 +2,4 @@
 build-RuntimeLayer:
 	$(MAKE) --file Makefile install
 	.venv/bin/hubwire stack --check
-	.venv/bin/python layers/runtime/build.py "$(ARTIFACTS_DIR)/python"
+	.venv/bin/hubwire layer "$(ARTIFACTS_DIR)/python"

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../schemas/pipeline.json
 # Call a webhook when someone tags an asset as PII.
 name: pii_alerts
 source:

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.cli.session import AsJson, Session, count, print_json, print_table, session_of, to_the_second
-from hubwire.cli.targets import Region, StackName, Target, find_targets
+from hubwire.cli.targets import Region, StackName, find_targets
 from hubwire.decode.decoder import Decoder
 from hubwire.decode.schemas import Schemas
+from hubwire.handlers.operating import Target
 from hubwire.model import jsonio
 from hubwire.model.errors import ConfigError, DecodeError, HubwireError
 from hubwire.model.event import EVENT_TYPES

@@ -3,12 +3,13 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from hubwire import __version__
-from hubwire.cli import backfill, dlq, operate, run, stack, sync, validate
+from hubwire.cli import backfill, cutover, dlq, doctor, operate, run, stack, sync, test, validate
 from hubwire.cli.session import Session
 from hubwire.model.errors import ConfigError, HubwireError
 
@@ -19,17 +20,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    validate.validate,
-    run.run,
-    backfill.backfill,
-    backfill.undo,
-    stack.stack,
-    operate.status,
-    operate.pause,
-    operate.resume,
-):
-    app.command()(command)
+_COMMANDS: list[Callable[..., None]] = [
+    *(stack.init, validate.validate, test.run_cases, run.run, doctor.doctor, stack.stack, cutover.cutover),
+    *(operate.status, operate.pause, operate.resume),
+    *(backfill.backfill, backfill.undo, stack.schema, stack.layer),
+]
+for command in _COMMANDS:
+    app.command("test" if command is test.run_cases else None)(command)
 app.add_typer(dlq.app, name="dlq")
 app.add_typer(sync.app, name="sync")
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.cli.session import AsJson, conclude, count, print_json, print_table, printable, session_of
-from hubwire.cli.targets import Region, StackName, Target, find_targets
+from hubwire.cli.targets import Region, StackName, find_targets
+from hubwire.handlers.operating import Target
 from hubwire.model.errors import BatchFailedError, ConfigError
 
 Pipeline = Annotated[str, typer.Argument(help="A pipeline's name, or its file.")]

@@ -1,15 +1,18 @@
 import signal
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hubwire.cli.runner import Runner
-from hubwire.cli.session import AsJson, Session, count, print_json, session_of
+from hubwire.cli.session import AsJson, Session, count, print_json, printable, session_of, way_in_words
 from hubwire.decode.files import read_events
 from hubwire.model.errors import ConfigError, PipelineStoppedError
 from hubwire.model.outcome import Outcome
 from hubwire.pipeline.plan import Plan, plan_pipeline
+from hubwire.pipeline.trail import Trail, Way
 from hubwire.stores.local import Database
 
 
@@ -23,6 +26,9 @@ def run(
     parked: Annotated[bool, typer.Option("--parked", help="Try each parked event once, and end.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be sent. Send, store and commit nothing.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show each event's way through the steps, and why it missed.")
     ] = False,
     from_beginning: Annotated[
         bool,
@@ -51,7 +57,12 @@ def run(
     if plan.file.is_http and dry_run and not events:
         raise ConfigError.of("A dry run of a pipeline that takes events over HTTP needs --events.")
     files = [read_events(path) for path in [*(events or []), *(more_events or [])]]
-    runner = _runner(session, plan, dry_run=dry_run, keeps_place=not events and not dry_run)
+    if dry_run and plan.action and not (plan.action.built_in or hasattr(plan.action.cls, "preview")):
+        session.tell(
+            f"A dry run does not call {plan.action.name}. It prints the envelopes that it would get."
+        )
+    trail = Trail(partial(_show, session, as_json)) if explain else None
+    runner = _runner(session, plan, trail, dry_run=dry_run, keeps_place=not events and not dry_run)
     previous = {number: signal.signal(number, runner.interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         if events:
@@ -68,19 +79,31 @@ def run(
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-        _summarize(session, runner, dry_run=dry_run, as_json=as_json)
+        try:
+            runner.runtime.close()
+        finally:
+            _summarize(session, runner, dry_run=dry_run, as_json=as_json)
     if runner.report.counts[Outcome.DEAD_LETTERED] or runner.report.counts[Outcome.PARKED]:
         raise typer.Exit(1)
 
 
-def _runner(session: Session, plan: Plan, *, dry_run: bool, keeps_place: bool) -> Runner:
+def _runner(session: Session, plan: Plan, trail: Trail | None, *, dry_run: bool, keeps_place: bool) -> Runner:
     name = plan.file.name
     scratch = Database(None, session.clock).stores(name)
     # Progress and marks are never the deployed function's: `run` has its own place in the topics.
     place = Database(session.environment.home, session.clock).stores(name) if keeps_place else scratch
     stores = scratch if dry_run else session.wiring.stores(name)
-    runtime = session.wiring.runtime(plan, stores, consumer_state=place.state, dry_run=dry_run)
+    runtime = session.wiring.runtime(plan, stores, consumer_state=place.state, dry_run=dry_run, trail=trail)
     return Runner(session, runtime, dry_run=dry_run)
+
+
+def _show(session: Session, as_json: bool, way: Way) -> None:
+    # What a filter expects may come from a secret.
+    way = replace(way, steps=list(map(session.wiring.variables.redactor, way.steps)))
+    if as_json:
+        print_json(asdict(way))
+    else:
+        print(printable(way_in_words(way)), flush=True)
 
 
 def _summarize(session: Session, runner: Runner, *, dry_run: bool, as_json: bool) -> None:

@@ -20,6 +20,7 @@ from hubwire.handlers.wiring import Wiring
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import Problem
 from hubwire.model.letter import iso_time
+from hubwire.pipeline.trail import Way
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -92,6 +93,12 @@ def progress_bar(noun: str) -> Iterator[Callable[[int, int | None], None]]:
     ) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def way_in_words(way: Way) -> str:
+    outcome = way.outcome.replace("_", "-") if way.outcome else "not ended"
+    head = " ".join(filter(None, [way.place, way.event_type, way.key]))
+    return "\n  ".join([head, *(line for step in way.steps for line in step.splitlines()), f"=> {outcome}"])
 
 
 def conclude(name: str, done: str, as_json: bool) -> None:

@@ -142,8 +142,7 @@ def check_connection(context: typer.Context, sync: Recipe, as_json: AsJson = Fal
     def datahub() -> str:
         client = datahub_client(file)
         version = attempt.call("DataHub", client.version)
-        me = attempt.call("DataHub", lambda: client.graphql("{ me { corpUser { urn } } }"))
-        return f"DataHub {version} knows the token as {me['me']['corpUser']['urn']}."
+        return f"DataHub {version} knows the token as {attempt.call('DataHub', client.actor)}."
 
     results: dict[str, Any] = {}
     for check in (source, datahub):

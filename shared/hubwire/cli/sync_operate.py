@@ -16,10 +16,11 @@ from hubwire.cli.session import (
     session_of,
     to_the_second,
 )
-from hubwire.cli.targets import Region, StackName, stack_outputs
+from hubwire.cli.targets import Region, StackName
 from hubwire.clients.aws import Aws
 from hubwire.config.project import load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
+from hubwire.handlers.operating import stack_outputs
 from hubwire.handlers.sync import aws_sync_stores, sync_stores
 from hubwire.model.errors import ConfigError
 from hubwire.model.names import suggest

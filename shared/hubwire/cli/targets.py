@@ -1,52 +1,23 @@
 """The pipelines that an operator's command acts on: a stack's, or this machine's."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hubwire.cli.session import Session
-from hubwire.clients.aws import Aws, AwsError
-from hubwire.clients.mappings import Function
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
-from hubwire.model import jsonio
+from hubwire.handlers.operating import Target, targets_in_stack
 from hubwire.model.errors import ConfigError
 from hubwire.model.names import suggest
-from hubwire.pipeline.control import Control
-from hubwire.pipeline.letters import DeadLetters
-from hubwire.stack.pipeline import OUTPUT_SUFFIX
-from hubwire.stores.aws import S3Blobs, aws_stores
-from hubwire.stores.backstop import Backstop
-from hubwire.stores.base import Stores
 from hubwire.stores.local import Database
-from hubwire.stores.mailbox import Mailbox
 
 StackName = Annotated[
     str | None,
     typer.Option("--stack", envvar="HUBWIRE_STACK", help="A deployed stack. Without it, the local stores."),
 ]
 Region = Annotated[str | None, typer.Option(help="The stack's region. Default: that of your AWS profile.")]
-
-_LONGEST_INVOCATION = 900
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    stores: Stores
-    function: Function | None = None
-    backstop: Backstop | None = None
-    enabled: bool = True
-
-    @property
-    def control(self) -> Control:
-        return Control(self.stores.state, self.name)
-
-    @property
-    def dead_letters(self) -> DeadLetters:
-        return DeadLetters(Mailbox(self.name, self.stores), self.backstop)
 
 
 def find_targets(
@@ -57,7 +28,7 @@ def find_targets(
         pipeline = session.pipeline_file(pipeline).name
         if not stack:
             return [_here(session, pipeline)]
-    targets = _in_stack(session, stack, region) if stack else _all_here(session, pipeline)
+    targets = targets_in_stack(session.clock, stack, region) if stack else _all_here(session, pipeline)
     if pipeline is None:
         return targets
     if named := [target for target in targets if target.name == pipeline]:
@@ -66,43 +37,6 @@ def find_targets(
     raise ConfigError.of(
         f"{where} has no pipeline {pipeline}. {suggest(pipeline, [one.name for one in targets])}"
     )
-
-
-def stack_outputs(aws: Aws, stack: str) -> dict[str, str]:
-    try:
-        described = aws.call("cloudformation", "describe_stacks", StackName=stack)["Stacks"][0]
-    except AwsError as error:
-        if error.code == "ValidationError":
-            raise ConfigError.of(f"There is no stack {stack} in this account and region.") from None
-        raise
-    outputs = {output["OutputKey"]: output["OutputValue"] for output in described.get("Outputs", [])}
-    if "BackstopBucket" not in outputs:
-        raise ConfigError.of(f"{stack} is not a Hubwire stack, or has not finished deploying.")
-    return outputs
-
-
-def _in_stack(session: Session, stack: str, region: str | None) -> list[Target]:
-    aws = Aws(region=region)
-    outputs = stack_outputs(aws, stack)
-    patient = Aws(region=region, read_timeout=_LONGEST_INVOCATION)
-    found = [jsonio.loads(value) for key, value in outputs.items() if key.endswith(OUTPUT_SUFFIX)]
-    return [
-        Target(
-            one["name"],
-            aws_stores(
-                aws,
-                session.clock,
-                table=outputs["StateTable"],
-                bucket=outputs["Bucket"],
-                retry_url=one["retry_url"],
-                dead_url=one["dead_url"],
-            ),
-            Function(patient, one["function"]),
-            Backstop(S3Blobs(aws, outputs["BackstopBucket"]), one["function"]),
-            one["enabled"],
-        )
-        for one in sorted(found, key=lambda one: one["name"])
-    ]
 
 
 def _all_here(session: Session, pipeline: str | None) -> list[Target]:

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import AsJson, print_json, printable, session_of
-from hubwire.config.document import load_document
 from hubwire.config.pipeline_file import PipelineFile
-from hubwire.config.project import pipeline_paths, sync_paths
+from hubwire.config.project import is_recipe, is_suite, pipeline_paths, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.model.errors import ConfigError, Problem
+from hubwire.pipeline.advice import warnings_of
 from hubwire.pipeline.plan import plan_files
 from hubwire.sync.sources import check_syncs
 
@@ -34,13 +34,13 @@ def validate(
     found = {
         one.resolve(): one for path in paths for one in [*pipeline_paths(path), *sync_paths(path)]
     }.values()
-    recipes = list(filter(_is_recipe, found))
+    recipes = list(filter(is_recipe, found))
     plans, problems = plan_files(
-        [one for one in found if one not in recipes], variables, needs_connections=True
+        [one for one in found if one not in recipes and not is_suite(one)], variables, needs_connections=True
     )
     syncs, sync_problems, warnings = check_syncs(recipes, variables)
     problems += sync_problems
-    warnings += [warning for plan in plans for warning in plan.warnings]
+    warnings += [warning for plan in plans for warning in warnings_of(plan)]
     if not found:
         problems = [Problem(", ".join(map(str, paths)), None, "", "holds no .yaml or .yml file.")]
     faulty = {problem.file for problem in problems}
@@ -57,17 +57,3 @@ def validate(
             print(printable(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}."))
     if problems:
         raise ConfigError(*problems)
-
-
-def _is_recipe(path: Path) -> bool:
-    if "syncs" in (folder.name for folder in path.absolute().parents[:2]):
-        return True
-    try:
-        data = load_document(path).data
-    except ConfigError:
-        return False  # It is reported when it is loaded as a pipeline.
-    return (
-        isinstance(data, dict)
-        and "action" not in data
-        and bool(data.keys() & {"sink", "every", "datahub_api"})
-    )

@@ -44,6 +44,7 @@ class DataHubClient:
         self._oauth = oauth
         server = settings.server.rstrip("/")
         self.server = server if "://" in server else f"http://{server}"
+        self.token = settings.token
         self._timeout = settings.timeout_sec
         files = (settings.ca_certificate_path, settings.client_certificate_path, settings.client_key_path)
         ca, certificate, key = map(locate, files)
@@ -68,6 +69,10 @@ class DataHubClient:
                 f"DataHub {version} cannot guard people's edits. Upgrade it to 0.14.1 or later."
             )
         return version
+
+    def actor(self) -> str:
+        """Whose the token is."""
+        return str(self.graphql("{ me { corpUser { urn } } }")["me"]["corpUser"]["urn"])
 
     def read(self, wanted: Mapping[str, Collection[str]]) -> dict[tuple[str, str], Stored]:
         """Some aspects of some entities, by URN and aspect. Those that do not exist are left out."""

@@ -21,7 +21,7 @@ from hubwire.model.record import Record, kafka_record, partition_of, place_of
 log = logging.getLogger("hubwire")
 
 _TIMEOUT = 15
-_REASSIGNED = (KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID)
+REASSIGNED = (KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID)
 
 
 class KafkaReader:
@@ -33,7 +33,7 @@ class KafkaReader:
         self._topics = list(topics)
         self._last_error = ""
         self.assigned = False
-        self._consumer = _consumer({**settings, "error_cb": self._on_error})
+        self._consumer = consumer({**settings, "error_cb": self._on_error})
 
     def connect(self, timeout: float, cancelled: Callable[[], bool]) -> None:
         give_up = time.monotonic() + timeout
@@ -72,7 +72,7 @@ class KafkaReader:
         try:
             self._commit([TopicPartition(*partition, offset) for partition, offset in following.items()])
         except KafkaException as error:
-            if error.args[0].code() not in _REASSIGNED:
+            if error.args[0].code() not in REASSIGNED:
                 raise UnavailableError(f"Kafka refused the commit: {_text(error)}") from None
             log.warning("The partitions were reassigned before the commit, so the batch will come again.")
 
@@ -92,9 +92,7 @@ class KafkaReader:
 
     def _commit(self, positions: list[TopicPartition]) -> None:
         if self._commits and positions:
-            for result in self._consumer.commit(offsets=positions, asynchronous=False):
-                if result.error:
-                    raise KafkaException(result.error)
+            commit(self._consumer, positions)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and error.str() != self._last_error:
@@ -102,15 +100,21 @@ class KafkaReader:
             log.warning("Kafka: %s", error.str())
 
 
+def commit(member: Consumer, positions: list[TopicPartition]) -> None:
+    for result in member.commit(offsets=positions, asynchronous=False):
+        if result.error:
+            raise KafkaException(result.error)
+
+
 def fetch_record(settings: dict[str, Any], position: Record) -> Record:
     """Read the record at one offset, without joining a group."""
-    consumer = _consumer({**settings, "auto.offset.reset": "error", "enable.partition.eof": True})
+    reader = consumer({**settings, "auto.offset.reset": "error", "enable.partition.eof": True})
     give_up = time.monotonic() + bounded(2 * _TIMEOUT)
     gone = PermanentError(f"Kafka no longer holds {place_of(position)}: it is past retention, or compacted.")
     try:
-        consumer.assign([TopicPartition(*partition_of(position), position["offset"])])
+        reader.assign([TopicPartition(*partition_of(position), position["offset"])])
         while time.monotonic() < give_up:
-            message = consumer.poll(0.2)
+            message = reader.poll(0.2)
             if message is None:
                 continue
             fault = message.error()
@@ -122,11 +126,11 @@ def fetch_record(settings: dict[str, Any], position: Record) -> Record:
     except KafkaException as error:
         raise UnavailableError(f"Kafka: {_text(error)}") from None
     finally:
-        consumer.close()
+        reader.close()
     raise UnavailableError(f"Kafka did not give {place_of(position)} in time. Can the function reach it?")
 
 
-def _consumer(settings: dict[str, Any]) -> Consumer:
+def consumer(settings: dict[str, Any]) -> Consumer:
     fixed = {
         "enable.auto.commit": False,
         # `_on_assign` gives the whole assignment, which the incremental protocols do not allow.

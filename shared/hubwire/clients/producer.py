@@ -19,7 +19,7 @@ class KafkaWriter:
 
     def __init__(self, settings: dict[str, Any], topic: str) -> None:
         self._settings = settings | _FIXED | {"logger": logging.getLogger("hubwire.librdkafka")}
-        self._topic = topic
+        self.topic = topic
         self._producer: Producer | None = None
         self._failures: list[KafkaError] = []
         self._lock = threading.Lock()
@@ -33,7 +33,7 @@ class KafkaWriter:
 
         try:
             name = key.encode(errors="backslashreplace")
-            self._connected().produce(self._topic, value, name, headers=dict(headers), on_delivery=delivered)
+            self._connected().produce(self.topic, value, name, headers=dict(headers), on_delivery=delivered)
         except BufferError:
             raise TransientError("Kafka is not taking records as fast as they come.") from None
         except KafkaException as error:
@@ -69,4 +69,4 @@ class KafkaWriter:
             # An idempotent producer is of no more use after that.
             self._producer = None
         kind = PermanentError if error.code() in _REFUSALS else TransientError
-        return kind(f"Kafka did not take a record for {self._topic}: {error.str()}")
+        return kind(f"Kafka did not take a record for {self.topic}: {error.str()}")

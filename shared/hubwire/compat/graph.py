@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 from datahub.ingestion.graph.client import DataHubGraph
 from datahub.ingestion.graph.config import DatahubClientConfig
 from datahub.metadata.schema_classes import DomainsClass
-from requests import PreparedRequest, Response
+from requests import PreparedRequest, Request, Response
 from requests.adapters import BaseAdapter
 
 from hubwire.clients.datahub import DataHubClient
@@ -22,20 +23,21 @@ _MUTATION = re.compile(r"(^|[}\n])\s*mutation\b")
 
 
 class _Transport(BaseAdapter):  # type: ignore[misc]
-    def __init__(self, client: DataHubClient, refusal: str | None) -> None:
+    def __init__(self, base: str, client: Callable[[], DataHubClient], refusal: str | None) -> None:
         super().__init__()
+        self._base = base
         self._client = client
         self._refusal = refusal
 
     def send(self, request: PreparedRequest, *_: Any, **__: Any) -> Response:
-        path = str(request.url).removeprefix(_BASE)
+        path = request.path_url.removeprefix(urlsplit(self._base).path)
         body = request.body.encode() if isinstance(request.body, str) else request.body
         if self._refusal and not _only_reads(str(request.method), path, body):
             raise PermanentError(f"{request.method} {path.partition('?')[0]} would write. {self._refusal}")
         response = Response()
         response.request, response.url = request, request.url
         try:
-            reply = self._client.request(str(request.method), path, body)
+            reply = self._client().request(str(request.method), path, body)
             response.status_code, response.raw = reply.status, io.BytesIO(reply.body)
         except PermanentError as error:
             if error.http_status is None:
@@ -49,9 +51,6 @@ class _Transport(BaseAdapter):  # type: ignore[misc]
         """The connections are the client's."""
 
 
-_BASE = "http://datahub.invalid"
-
-
 def _only_reads(method: str, path: str, body: bytes | None) -> bool:
     if path.startswith("/api/graphql"):
         return not _MUTATION.search(json.loads(body or b"{}").get("query", ""))
@@ -59,17 +58,21 @@ def _only_reads(method: str, path: str, body: bytes | None) -> bool:
 
 
 class Graph(DataHubGraph):  # type: ignore[misc]
-    def __init__(self, client: DataHubClient, refusal: str | None = None) -> None:
+    def __init__(self, client: Callable[[], DataHubClient], refusal: str | None = None) -> None:
         """With a `refusal`, a request that would write raises an error that ends with those words."""
-        super().__init__(DatahubClientConfig(server=_BASE))
-        self._session.mount(_BASE, _Transport(client, refusal))
+        super().__init__(DatahubClientConfig(server=client().server, token=client().token))
+        # The longest prefix wins, and `requests` spells an address in its own way.
+        base = Request("GET", self._gms_server).prepare().url.rstrip("/")
+        self._session.mount(base, _Transport(base, client, refusal))
 
 
 class StagedGraph(Graph):
     """For transformers: it reads what is about to be stored, and keeps its writes as proposals."""
 
     def __init__(self, client: DataHubClient, seen: Callable[[str, str], Aspect | None]) -> None:
-        super().__init__(client, "A transformer can emit proposals and remove tags, and otherwise only read.")
+        super().__init__(
+            lambda: client, "A transformer can emit proposals and remove tags, and otherwise only read."
+        )
         self._seen = seen
         self.proposals: list[Proposal] = []
 

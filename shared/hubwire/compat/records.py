@@ -25,6 +25,10 @@ def as_object(aspect: str, value: Aspect) -> Any:
     return ASPECT_MAP[aspect].from_obj(post_json_transform(value))
 
 
+def record_name(aspect: str) -> str:
+    return str(ASPECT_MAP[aspect].RECORD_SCHEMA.fullname.replace(".pegasus2avro", ""))
+
+
 def is_known(aspect: str) -> bool:
     return aspect in ASPECT_MAP
 

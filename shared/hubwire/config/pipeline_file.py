@@ -16,7 +16,13 @@ class PipelineFile(ConfigFile):
 
     @cached_property
     def outline(self) -> Outline:
-        return self.reader.validate((), Outline, self.document.data)
+        data = self.document.data
+        written = {key for key in data if data[key] is not None} if isinstance(data, dict) else set()
+        if "source" in written and written <= {"name", "source", "datahub"}:
+            raise self.document.error(
+                ("action",), "is missing. Add one, such as `action: {type: hello_world}`."
+            )
+        return self.reader.validate((), Outline, data)
 
     @cached_property
     def _identity(self) -> Identity:

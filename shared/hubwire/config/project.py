@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from hubwire.config.document import load_document
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.sync_file import SyncFile
@@ -19,11 +20,35 @@ def pipeline_paths(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     folder = path / "pipelines" if (path / "pipelines").is_dir() else path
-    return [found for found in _yaml_files(folder) if not found.is_relative_to(path / "syncs")]
+    return [one for one in _yaml_files(folder) if not (one.is_relative_to(path / "syncs") or is_suite(one))]
 
 
 def sync_paths(config: Path) -> list[Path]:
     return _yaml_files(config / "syncs")
+
+
+def suite_paths(path: Path) -> list[Path]:
+    return [one for one in _yaml_files(path) if is_suite(one)] if path.is_dir() else [path]
+
+
+def is_suite(path: Path) -> bool:
+    """A pipeline's own file may be named NAME.test.yaml too."""
+    return path.stem.lower().endswith(".test") and "source" not in _keys_in(path)
+
+
+def is_recipe(path: Path) -> bool:
+    if "syncs" in (folder.name for folder in path.absolute().parents[:2]):
+        return True
+    keys = _keys_in(path)
+    return "action" not in keys and bool(keys & {"sink", "every", "datahub_api"})
+
+
+def _keys_in(path: Path) -> set[str]:
+    try:
+        data = load_document(path).data
+    except ConfigError:
+        return set()  # It is reported when it is loaded.
+    return set(data) if isinstance(data, dict) else set()
 
 
 def _yaml_files(folder: Path) -> list[Path]:

@@ -58,6 +58,8 @@ class Variables:
     own_secret: str | None = None
     deployed: bool = False
     allow_unset: bool = False
+    source: str = "the environment"
+    """What `environment` is, for messages."""
 
     def offline(self) -> "Variables":
         """For checking a file before its settings are used: fetches nothing."""
@@ -127,7 +129,7 @@ class Variables:
     def _how_to_set(self, name: str) -> str:
         if self.own_secret:
             return f"{name} is not set. Add it to variables.yaml or to the secret {self.own_secret}."
-        return f"{name} is not set. Set it in the environment or in variables.yaml."
+        return f"{name} is not set. Set it in {self.source} or in variables.yaml."
 
 
 def references_in(text: str) -> list[Reference]:

@@ -1,7 +1,7 @@
 """Puts a pipeline's parts together. Heavy clients are imported when a pipeline first needs them."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hubwire.clients.aws import Aws
 from hubwire.clients.secrets import AwsSecrets
@@ -14,14 +14,18 @@ from hubwire.decode.schemas import Schemas
 from hubwire.handlers.environment import Environment
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import ConfigError
-from hubwire.model.names import slug
+from hubwire.model.names import consumer_group, slug
 from hubwire.model.record import Record
 from hubwire.model.settings import http_url
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.runtime import Runtime
+from hubwire.pipeline.trail import Trail
 from hubwire.stores.aws import SqsQueue, aws_stores
 from hubwire.stores.base import Queue, State, Stores
 from hubwire.stores.local import FILE_NAME, Database, LocalQueue
+
+if TYPE_CHECKING:
+    from hubwire.clients.groups import Group
 
 _DEFAULT_REGISTRY = "${SCHEMA_REGISTRY_URL:-http://localhost:8080/schema-registry/api/}"
 _MSK_IAM_CALLBACK = "datahub_actions.utils.kafka_msk_iam:oauth_cb"
@@ -68,18 +72,34 @@ class Wiring:
         return Database(None, self.clock).stores(pipeline).state
 
     def runtime(
-        self, plan: Plan, stores: Stores, *, consumer_state: State | None = None, dry_run: bool = False
+        self,
+        plan: Plan,
+        stores: Stores,
+        *,
+        consumer_state: State | None = None,
+        dry_run: bool = False,
+        trail: Trail | None = None,
     ) -> Runtime:
         return Runtime(
             plan,
             stores,
-            Decoder(Schemas(lambda schema_id: self._schema(plan.file, schema_id))),
+            self.decoder(plan.file),
             self.clock,
             lambda position: self._fetch_record(plan.file, position),
             consumer_state=consumer_state,
             plugin_state=self.state_to_read(plan.file.name) if dry_run else None,
             dry_run=dry_run,
+            trail=trail,
         )
+
+    def decoder(self, file: PipelineFile) -> Decoder:
+        return Decoder(Schemas(lambda schema_id: self._schema(file, schema_id)))
+
+    def group(self, file: PipelineFile, name: str, timeout: float | None = None) -> "Group":
+        from hubwire.clients.groups import Group
+
+        brokers = file.reader.read(CONNECTION, BrokerSettings, part=True)
+        return Group(self.consumer_settings(file), name, timeout or brokers.client_timeout_seconds)
 
     def consumer_settings(self, file: PipelineFile) -> dict[str, Any]:
         """librdkafka's settings as the daemon gathers them, with a group that is Hubwire's own."""
@@ -97,7 +117,7 @@ class Wiring:
             "bootstrap.servers": brokers.bootstrap,
             **{name: value for name, value in inherited.items() if not name.startswith(_JAVA_PROPERTIES)},
             **brokers.consumer_config,
-            "group.id": f"hubwire-run.{slug(file.name)}",
+            "group.id": consumer_group(None, file.name),
         }
         if "oauth_cb" in settings:
             settings["oauth_cb"] = self._oauth_callback(file, settings["oauth_cb"])

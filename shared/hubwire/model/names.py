@@ -4,11 +4,19 @@ import re
 from collections.abc import Iterable
 from hashlib import blake2b
 
+OUTPUT_SUFFIX = "HubwirePipeline"
+"""Of the stack's outputs that say where each pipeline's function and queues are."""
+
 
 def slug(name: str) -> str:
     """A pipeline's name as it stands in state keys, object keys and consumer groups."""
     safe = re.sub(r"[^A-Za-z0-9._-]+", "-", name)[:48]
     return name if safe == name else f"{safe}-{short_hash(name)}"
+
+
+def consumer_group(stack: str | None, pipeline: str, route: str = "") -> str:
+    """Lambda allows a group only one mapping, and so one topic. `hubwire run` has one group for all."""
+    return f"{stack}.{slug(pipeline)}.{route}" if stack else f"hubwire-run.{slug(pipeline)}"
 
 
 def short_hash(text: str) -> str:

@@ -40,6 +40,9 @@ class Screen(Protocol):
     def may_accept(self, leading_fields: dict[str, Any]) -> bool:
         """False only if `accepts` is false for every change log that begins so."""
 
+    def why_not(self, event_type: str, body: dict[str, Any]) -> list[str]:
+        """For an event that it does not accept: each key with the value expected and the value found."""
+
     def may_concern(self, known: dict[str, Any]) -> bool:
         """False only if `accepts` is false for every change of an entity that has these fields."""
 

@@ -49,13 +49,14 @@ def process_batch(
     report.oldest_timestamp = min(filter(None, [one.get("timestamp") for one in records]), default=None)
     with deadline.in_force(), _collector_paused():
         items = runtime.screener.screen(records, report)
-    if not items:
-        return
     track = tracker or partial(Progress, runtime.consumer_state, runtime.name)
     try:
-        _Batch(runtime, track(records, items), deadline, report).run()
+        if items:
+            _Batch(runtime, track(records, items), deadline, report).run()
     finally:
         report.counts.update(Counter(item.outcome for item in items if item.outcome))
+        if runtime.trail:
+            runtime.trail.show(items)
 
 
 @contextmanager

@@ -29,6 +29,9 @@ def retry_parked(runtime: Runtime, message: Message, deadline: Deadline, report:
     retry = _Retry(runtime, message, deadline)
     runtime.lead.run(retry.run, deadline)
     report.counts[retry.outcome] += 1
+    if runtime.trail and retry.item:
+        retry.item.outcome = retry.outcome
+        runtime.trail.show([retry.item])
     return retry.outcome is not Outcome.PARKED
 
 
@@ -38,6 +41,7 @@ class _Retry:
         self._message = message
         self._deadline = deadline
         self.outcome = Outcome.PARKED
+        self.item: Item | None = None
 
     def run(self) -> None:
         runtime, message = self._runtime, self._message
@@ -49,7 +53,7 @@ class _Retry:
         except UnreadableLetterError as error:
             self._bury(Item(error.letter.record, error.letter.id, failure=error.letter.failure), error.letter)
             return
-        item = Item(letter.record, letter.id)
+        item = self.item = Item(letter.record, letter.id)
         expired = runtime.clock.now() - message.sent_at >= GIVE_UP_AFTER
         if expired and not persist(self._deadline, self._claim_last_try):
             item.failure = replace(letter.failure, attempts=0)

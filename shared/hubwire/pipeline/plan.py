@@ -24,7 +24,7 @@ from hubwire.model.errors import ConfigError, Problem
 from hubwire.model.event import CLOUD_EVENT, EVENT_TYPES
 from hubwire.model.names import suggest
 from hubwire.plugins.filters.event_type import LegacyFilter
-from hubwire.plugins.loading import ACTION, FILTER, TRANSFORMER, Kind, LoadError, load_class
+from hubwire.plugins.loading import ACTION, EXECUTOR, FILTER, TRANSFORMER, Kind, LoadError, load_class
 
 T = TypeVar("T")
 
@@ -148,6 +148,20 @@ def _with_default_types(plan: Plan) -> Plan:
     return replace(plan, screens=[implied, *plan.screens])
 
 
+def _refuse_what_stays_on_the_daemon(file: PipelineFile) -> None:
+    """Alone, since nothing else in such a file is worth mending."""
+    source, action = (file.shape.value((block, "type")) for block in ("source", "action"))
+    if source not in ("kafka", "http"):
+        misspelt = suggest(source, ["kafka", "http"])
+        mend = misspelt if misspelt.endswith("?") else f"A pipeline on {source} has to stay on the daemon."
+        raise file.document.error(("source", "type"), f"Hubwire reads only `kafka` and `http`. {mend}")
+    if action == EXECUTOR and file.enabled:
+        message = (
+            "executor runs ingestions for longer than a function lives, so it has to stay on the daemon."
+        )
+        raise file.document.error(("action", "type"), message)
+
+
 class _Planner:
     def __init__(self, file: PipelineFile, needs_connections: bool) -> None:
         self._file = file
@@ -161,6 +175,7 @@ class _Planner:
 
     def plan(self) -> Plan:
         file, outline = self._file, self._outline
+        _refuse_what_stays_on_the_daemon(file)
         self._try(self._check_source)
         self._try(lambda: file.lambda_settings)
         if outline.datahub is not None:
@@ -198,16 +213,9 @@ class _Planner:
                 self._problems.append(self._file.document.problem(at, message))
 
     def _check_source(self) -> None:
-        kind = self._file.shape.value(("source", "type"))
-        if kind == "http":
+        if self._file.is_http:
             self._connections.check(SOURCE, HttpSource)
             return
-        if kind != "kafka":
-            misspelt = suggest(kind, ["kafka", "http"])
-            mend = misspelt if misspelt.endswith("?") else f"A pipeline on {kind} has to stay on the daemon."
-            raise self._file.document.error(
-                ("source", "type"), f"Hubwire reads only `kafka` and `http`. {mend}"
-            )
         self._try(lambda: self._file.routes)
         self._connections.check(SOURCE, KafkaSource)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hubwire.config.models import Options
 from hubwire.decode.decoder import Decoder
-from hubwire.model.deadline import Clock
+from hubwire.model.deadline import Clock, Deadline
 from hubwire.model.letter import Letter
 from hubwire.model.record import Record
 from hubwire.pipeline.control import Control
@@ -14,11 +14,14 @@ from hubwire.pipeline.item import Item
 from hubwire.pipeline.pacing import Pacer
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.receipts import Receipts
-from hubwire.pipeline.screener import Screener
+from hubwire.pipeline.screener import ExplainingScreener, Screener
 from hubwire.pipeline.steps import Steps
 from hubwire.pipeline.threads import Lead
+from hubwire.pipeline.trail import Trail
 from hubwire.stores.base import State, Stores
 from hubwire.stores.mailbox import Mailbox
+
+_CLOSES_WITHIN = 120
 
 
 class Runtime:
@@ -33,6 +36,7 @@ class Runtime:
         consumer_state: State | None = None,
         plugin_state: State | None = None,
         dry_run: bool = False,
+        trail: Trail | None = None,
     ) -> None:
         """`consumer_state` holds progress and marks for a reader that is not the deployed function.
 
@@ -47,7 +51,8 @@ class Runtime:
         self.fetch_record = fetch_record
         self.consumer_state = consumer_state or stores.state
         self.redactor = plan.file.variables.redactor
-        self.screener = Screener(plan, decoder)
+        self.trail = trail
+        self.screener = ExplainingScreener(plan, decoder, trail) if trail else Screener(plan, decoder)
         self.mailbox = Mailbox(self.name, stores)
         self.control = Control(self.consumer_state, self.name)
         self.receipts = Receipts(stores.state, self.name)
@@ -71,9 +76,20 @@ class Runtime:
         """The plugins, built when there is first something to deliver, and again when a secret changes."""
         settings = [use.settings(self.plan.file.reader) for use in Steps.uses(self.plan)]
         if self._steps is None or self._steps.settings != settings:
-            self._steps = Steps(self.plan, settings, self._plugin_state, self._dry_run)
+            self._close_steps()
+            self._steps = Steps(self.plan, settings, self._plugin_state, self._dry_run, self.trail)
             self.policy.pacer.limit(self._rate_limit or self._steps.rate_limit)
         return self._steps
+
+    def close(self) -> None:
+        """For the command line. Lambda gives no notice before it ends a process."""
+        if self._steps:
+            self.lead.run(self._close_steps, Deadline(_CLOSES_WITHIN, self.clock))
+
+    def _close_steps(self) -> None:
+        steps, self._steps = self._steps, None
+        if steps:
+            steps.close()
 
     def letter(self, item: Item) -> Letter:
         assert item.failure is not None

@@ -15,6 +15,7 @@ from hubwire.model.record import Record, record_id
 from hubwire.pipeline.item import Item, failure_of
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.steps import construct
+from hubwire.pipeline.trail import Trail
 from hubwire.plugins.services import PipelineServices
 
 _FILTERED = Outcome.FILTERED
@@ -104,3 +105,31 @@ class Screener:
         event_id = record_id(record)
         key = body.get("entityUrn") or body.get("sourceUrn") or record.get("key") or event_id
         return Event(event_type, body, meta, event_id, str(key))
+
+
+class ExplainingScreener(Screener):
+    """Reads each record whole, and says what each filter makes of it."""
+
+    def __init__(self, plan: Plan, decoder: Decoder, trail: Trail) -> None:
+        super().__init__(plan, decoder)
+        self._trail = trail
+
+    def _judge(self, record: Record, screens: list[Screen]) -> Event | Outcome:
+        way, event = self._trail.of(record), super()._judge(record, [])
+        if isinstance(event, Outcome):
+            way.steps, way.outcome = (
+                ["decode: a tombstone, or a kind of event that pipelines do not take"],
+                event,
+            )
+            return event
+        way.event_type, way.key = event.event_type, event.key
+        for use, screen in zip(self._plan.screens, screens, strict=True):
+            name = f"filter {use.name}" if use.at else "the action's own choice of events"
+            if not screen.accepts(event.event_type, event.body):
+                reasons = "".join(f"\n  {one}" for one in screen.why_not(event.event_type, event.body))
+                way.steps.append(f"{name}: does not pass{reasons}")
+                way.outcome = _FILTERED
+                return _FILTERED
+            way.steps.append(f"{name}: passes")
+        self._trail.follow(event, way)
+        return event

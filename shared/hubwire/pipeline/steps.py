@@ -4,11 +4,12 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from hubwire.model.errors import ConfigError, UnavailableError, describe
+from hubwire.model.errors import ConfigError, HubwireError, UnavailableError, describe
 from hubwire.model.event import Event, deep_copy
 from hubwire.model.outcome import Outcome
 from hubwire.model.plugin import Retries
 from hubwire.pipeline.plan import Plan, Use
+from hubwire.pipeline.trail import Trail
 from hubwire.plugins.services import PipelineServices
 from hubwire.stores.base import State
 
@@ -29,16 +30,21 @@ def construct(plan: Plan, use: Use, settings: Any, services: PipelineServices) -
     except (UnavailableError, ConfigError):
         raise
     except (Exception, SystemExit) as error:
-        message = f"{use.cls.__name__}(config, services) raised {type(error).__name__}: {describe(error)}"
+        call = ".create" if hasattr(use.cls, "wraps") else "(config, services)"
+        message = f"{use.cls.__name__}{call} raised {type(error).__name__}: {describe(error)}"
         raise plan.file.document.error(use.at[:-1], plan.file.variables.redactor(message)) from error
 
 
 class Steps:
-    def __init__(self, plan: Plan, settings: list[Any], state: State, dry_run: bool) -> None:
+    def __init__(
+        self, plan: Plan, settings: list[Any], state: State, dry_run: bool, trail: Trail | None
+    ) -> None:
         """`settings` are those of `uses(plan)`, in order."""
         # A plugin may change the dict that it is given.
         self.settings = copy.deepcopy(settings)
-        self.services = PipelineServices(plan.file, state)
+        self.services = PipelineServices(plan.file, state, dry_run=dry_run)
+        self._trail = trail
+        self._names = [use.name for use in self.uses(plan)]
         *earlier, (action, action_settings) = zip(self.uses(plan), settings, strict=True)
         built = [construct(plan, use, config, self.services) for use, config in earlier]
         self._filters, self._transformers = built[: len(plan.filters)], built[len(plan.filters) :]
@@ -48,12 +54,14 @@ class Steps:
             if use.built_in and hasattr(one, "prefetch")
         ]
         self._event_types = plan.event_types
+        self._any_type = any(getattr(use.cls, "produces_any", False) for use in plan.transformers)
         # A user's constructor may open connections, so a dry run calls it only to get at `preview`.
         wanted = not dry_run or hasattr(action.cls, "preview")
         self._action: Any = construct(plan, action, action_settings, self.services) if wanted else None
         self._wants = getattr(self._action, "wants", None) if action.built_in else None
         if dry_run:
             self._action = _Preview(self._action)
+        self._is_daemons = getattr(self._action, "needs_daemon", False)
         self.has_users_code = not all(use.built_in for use in self.uses(plan))
         self.batches = callable(getattr(self._action, "flush", None))
         self.rate_limit: float | None = getattr(self._action, "rate_limit", None) if action.built_in else None
@@ -75,16 +83,25 @@ class Steps:
         if not self._may_edit:
             return original
         event: Event | None = _call("decode", deep_copy, original)
+        names = iter(self._names)
         for plugin in self._filters:
-            if not _call("filter", plugin.matches, event):
+            passes = _call("filter", plugin.matches, event)
+            self._note(original, f"filter {next(names)}: {'passes' if passes else 'does not pass'}")
+            if not passes:
                 return Outcome.FILTERED
         for plugin in self._transformers:
             event = _call("transform", self._transform, plugin, event, original)
+            self._note(
+                original, f"transformer {next(names)}: {f'gives {event.event_type}' if event else 'drops it'}"
+            )
             if event is None:
                 return Outcome.FILTERED
         assert event is not None
         verdict = self._wants is None or _call("action", self._wants, event)
-        return verdict if isinstance(verdict, Outcome) else event if verdict else Outcome.FILTERED
+        if verdict is True:
+            return event
+        self._note(original, f"action {next(names)}: has no use for it")
+        return verdict or Outcome.FILTERED
 
     def prefetch(self, events: list[Event]) -> None:
         """Let built-in transformers read for a whole batch at once."""
@@ -93,11 +110,25 @@ class Steps:
 
     def act(self, event: Event) -> bool:
         """False if the action will acknowledge the event later."""
+        self._note(event, f"action {self._names[-1]}: {'would be' if self.services.dry_run else 'is'} called")
         return _call("action", self._action.act, event) is not False
 
     def flush(self) -> None:
         if self.batches:
             _call("action", self._action.flush)
+        elif self._is_daemons:
+            _call("action", self._action.wind_up)
+
+    def close(self) -> None:
+        try:
+            if self._is_daemons:
+                _call("action", self._action.shut_down)
+        except StepError as error:
+            raise HubwireError(f"The action's close() failed: {describe(error.cause)}") from error.cause
+
+    def _note(self, event: Event, step: str) -> None:
+        if self._trail:
+            self._trail.note(event, step)
 
     def _transform(self, plugin: Any, event: Event, original: Event) -> Event | None:
         result = plugin.transform(event)
@@ -106,7 +137,7 @@ class Steps:
             return None
         if not isinstance(result, Event):
             raise TypeError(f"{name}.transform returned a {type(result).__name__}, not an Event or None.")
-        if result.event_type not in self._event_types:
+        if result.event_type not in self._event_types and not self._any_type:
             raise TypeError(f"{result.event_type} is not an event type. List it in {name}.produces.")
         return result.replace(id=original.id, key=original.key, meta=result.meta or event.meta)
 

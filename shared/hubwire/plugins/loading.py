@@ -57,6 +57,12 @@ ACTION = Kind(
 )
 
 
+EXECUTOR = "executor"
+_THE_DAEMONS_OWN = {
+    "__filter": "datahub_actions.plugin.transform.filter.filter_transformer:FilterTransformer"
+}
+
+
 def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
     """A user's module or file is looked for in `folders`."""
     if name in kind.built_in:
@@ -65,13 +71,16 @@ def load_class(kind: Kind, name: str, folders: Sequence[Path]) -> type[Any]:
             importlib.import_module(f"hubwire.plugins.{kind.name}s.{module_name}"), class_name
         )
         return built_in
+    # A plugin of the daemon imports the SDK, whose telemetry this switches off.
+    import hubwire.compat  # noqa: F401
+
     found = import_attribute(_entry_point(kind, name) or name, folders, kind.method)
     if not callable(getattr(found, kind.method, None)):
         raise LoadError(f"{found.__name__} is no {kind.name}: it has no method {kind.method}(event).")
     if any(base.__module__.startswith("datahub_actions.") for base in found.__mro__):
-        raise LoadError(
-            f"{found.__name__} is written for the daemon's classes. Port it as docs/plugins.md shows."
-        )
+        from hubwire.compat.daemon import adapted
+
+        return adapted(kind.name, found)
     return found
 
 
@@ -93,6 +102,7 @@ def import_attribute(name: str, folders: Sequence[Path], method: str) -> type[An
         raise
     except ModuleNotFoundError as error:
         mend = "Install it, or put it in the config folder's plugins/."
+        mend = "Install hubwire[actions]." if error.name == "datahub_actions" else mend
         raise LoadError(f"there is no module {error.name}. {mend}") from None
     except (Exception, SystemExit) as error:
         raise LoadError(f"{source} cannot be imported: {type(error).__name__}: {describe(error)}") from error
@@ -108,9 +118,14 @@ def _entry_point(kind: Kind, name: str) -> str | None:
         return None
     from importlib.metadata import entry_points
 
-    installed = {point.name: point.value for point in entry_points(group=kind.entry_point_group)}
+    groups = (f"datahub_actions.{kind.name}.plugins", kind.entry_point_group)
+    installed = {point.name: point.value for group in groups for point in entry_points(group=group)}
+    installed |= _THE_DAEMONS_OWN if kind is TRANSFORMER else {}
+    installed.pop(EXECUTOR, None)
     if name not in installed and "." not in name:
-        raise LoadError(f"there is no {kind.name} {name}. {suggest(name, [*kind.built_in, *installed])}")
+        near = suggest(name, [*kind.built_in, *installed])
+        mend = "If it is a plugin, install its package; docs/reference.md lists the built-in ones."
+        raise LoadError(f"there is no {kind.name} {name}. {near if near.endswith('?') else mend}")
     return installed.get(name)
 
 

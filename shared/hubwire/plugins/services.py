@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 
 
 class PipelineServices:
-    def __init__(self, file: PipelineFile, state: State | None = None) -> None:
+    def __init__(self, file: PipelineFile, state: State | None = None, *, dry_run: bool = False) -> None:
         """Filters get no state."""
         self._file = file
         self._state = state
+        self.dry_run = dry_run
+        self.shared: dict[str, Any] = {}
+        """Between the plugins of one pipeline."""
         self._checked_server = ""
         self._datahub: tuple[DataHubSettings, DataHubClient] | None = None
         self.acknowledged: set[str] = set()
@@ -77,6 +80,10 @@ class PipelineServices:
     def aws(self, region: str | None, endpoint_url: str | None) -> AwsDestination:
         return AwsDestination(region, endpoint_url)
 
+    @property
+    def has_datahub(self) -> bool:
+        return self._file.outline.datahub is not None
+
     def guarded_datahub(self) -> "DataHubClient":
         """For writing. Raises for a server that would ignore the conditions on our writes."""
         client = self.datahub_client()
@@ -89,7 +96,7 @@ class PipelineServices:
         """A client with the settings as they are now: a token may have been rotated."""
         from hubwire.clients.datahub import DataHubClient
 
-        if self._file.outline.datahub is None:
+        if not self.has_datahub:
             raise self._file.document.error(("datahub",), "is missing, and a plugin calls DataHub.")
         settings = self._file.reader.read(("datahub",), DataHubSettings)
         if self._datahub is None or self._datahub[0] != settings:

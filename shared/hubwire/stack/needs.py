@@ -3,18 +3,22 @@
 import inspect
 import re
 from collections.abc import Iterator
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import Any
 
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import CONNECTION, SOURCE
+from hubwire.config.text import read_text
 from hubwire.config.variables import Reference, names_in, references_in
 from hubwire.model.errors import Problem
 from hubwire.model.names import short_hash, slug
 from hubwire.model.plugin import Permission
-from hubwire.pipeline.plan import Plan, without_topics
+from hubwire.pipeline.plan import Plan, Use, without_topics
 
+CONFIG = Path("layers/config")
+EXTRA_REQUIREMENTS = Path("layers/runtime/extra-requirements.txt")
 STACK_VARIABLES = {"SCHEMA_REGISTRY_URL": "SchemaRegistryUrl", "DATAHUB_GMS_URL": "DataHubGmsUrl"}
 _PLUGIN_RATE = 5
 """Events a second assumed of a plugin that declares no `rate`."""
@@ -79,7 +83,7 @@ def permissions(plan: Plan) -> list[Permission]:
     return list(dict.fromkeys(needed))
 
 
-def obstacles(plan: Plan) -> Iterator[Problem]:
+def obstacles(plan: Plan, project: Path) -> Iterator[Problem]:
     """Why a valid pipeline cannot be deployed."""
     file = plan.file
     if not file.enabled:
@@ -89,12 +93,7 @@ def obstacles(plan: Plan) -> Iterator[Problem]:
     for use in plan.uses:
         if hasattr(use.checked, "undeployable") and (reason := use.checked.undeployable()):
             yield file.document.problem(use.at, reason)
-        if not use.built_in and not Path(inspect.getfile(use.cls)).resolve().is_relative_to(
-            file.root.resolve()
-        ):
-            message = (
-                f"{use.name} is outside the config folder, so no function would have it. Move it to plugins/."
-            )
+        if not use.built_in and (message := _missing_from_layers(use, file.root, project)):
             yield file.document.problem((*use.at[:-1], "type"), message)
         if (
             not use.built_in
@@ -103,6 +102,28 @@ def obstacles(plan: Plan) -> Iterator[Problem]:
         ):
             message = "its IAM permissions depend on a variable that variables.yaml does not set."
             yield file.document.problem(use.at, message)
+
+
+def extra_packages(project: Path) -> str:
+    """The lines of the user's requirements, spelt so that a package's name can be looked for."""
+    path = project / EXTRA_REQUIREMENTS
+    return _plain(re.sub(r"(?m)(^|\s)#.*", "", read_text(path, 1))) if path.exists() else ""
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _missing_from_layers(use: Use, config: Path, project: Path) -> str | None:
+    cls = getattr(use.cls, "wraps", use.cls)
+    if Path(inspect.getfile(cls)).resolve().is_relative_to(config.resolve()):
+        return None
+    packages = packages_distributions().get(cls.__module__.partition(".")[0], [])
+    listed = f"{extra_packages(project)} acryl-datahub-actions"
+    if any(re.search(rf"(?<![\w-]){re.escape(_plain(name))}(?!-?[a-z])", listed) for name in packages):
+        return None
+    mend = f"Add {packages[0]} to {EXTRA_REQUIREMENTS}." if packages else "Move it to plugins/."
+    return f"{use.name} is outside the config folder, so no function would have it. {mend}"
 
 
 def _unresolved(needed: list[Permission]) -> bool:
@@ -122,11 +143,15 @@ def _permission(reference: Reference) -> Permission:
 
 
 def texts_at(file: ConfigFile, blocks: list[KeyPath]) -> list[str]:
-    def within(value: Any) -> Iterator[str]:
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict | list):
-            for child in value.values() if isinstance(value, dict) else value:
-                yield from within(child)
+    return [text for _, text in texts_with_places(file, blocks)]
 
-    return list(within([file.document.get(at) for at in blocks]))
+
+def texts_with_places(file: ConfigFile, blocks: list[KeyPath]) -> Iterator[tuple[KeyPath, str]]:
+    def within(at: KeyPath, value: Any) -> Iterator[tuple[KeyPath, str]]:
+        if isinstance(value, str):
+            yield at, value
+        elif isinstance(value, dict | list):
+            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from within((*at, key), child)
+
+    return (found for at in blocks for found in within(at, file.document.get(at)))

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from hubwire.model.names import short_hash, slug
+from hubwire.model.names import OUTPUT_SUFFIX, consumer_group, short_hash, slug
 from hubwire.pipeline.plan import Plan
 from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
@@ -11,8 +11,6 @@ from hubwire.stack.cluster import own_access, stack_access
 from hubwire.stack.shared import function, log_group, own_secret, queue, role
 from hubwire.stores.base import MAX_MESSAGES
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
-
-OUTPUT_SUFFIX = "HubwirePipeline"
 
 # The handler gives up after a day: about 130 receipts, or 288 if a plugin kills the process each time.
 _SAFETY_NET_RECEIPTS = 500
@@ -62,7 +60,7 @@ class PipelineResources:
         return attribute(self._id + name)
 
     def _group(self, route: str) -> str:
-        return f"${{AWS::StackName}}.{self._slug}.{route}"
+        return consumer_group("${AWS::StackName}", self._plan.file.name, route)
 
     def _address(self) -> Any:
         name = json.dumps(self._plan.file.name).replace("$", "\\u0024")

@@ -16,19 +16,16 @@ from hubwire.sync.run import GRACE
 from hubwire.sync.sources import BUILT_IN
 from hubwire.sync.state import BLOB_PREFIX, KEY_PREFIX
 
-EXTRA_REQUIREMENTS = Path("layers/runtime/extra-requirements.txt")
 MAX_OWN_SECRETS = 20
 """Their names go into the function's environment, which holds 4 KB."""
 
 
 def obstacles(files: list[SyncFile], project: Path) -> Iterator[Problem]:
-    extras = project / EXTRA_REQUIREMENTS
-    has_sdk = extras.exists() and re.search(r"^\s*acryl[-_]datahub", extras.read_text(), re.MULTILINE)
+    has_sdk = re.search(r"^\s*acryl-datahub", needs.extra_packages(project), re.MULTILINE)
     for file in files:
         if file.enabled and file.source_type not in BUILT_IN and not has_sdk:
-            message = (
-                f"the layer lacks this source. Add acryl-datahub[{file.source_type}] to {EXTRA_REQUIREMENTS}."
-            )
+            package = f"acryl-datahub[{file.source_type}]"
+            message = f"the layer lacks this source. Add {package} to {needs.EXTRA_REQUIREMENTS}."
             yield file.document.problem(("source", "type"), message)
     first: dict[str, SyncFile] = {}
     for file in files:

@@ -20,7 +20,7 @@ from hubwire.stack.pipeline import PipelineResources
 from hubwire.stack.shared import shared_parts
 from hubwire.sync.sources import check_syncs
 
-CONFIG = Path("layers/config")
+TEMPLATE = Path("template.yaml")
 MAX_RESOURCES = 500
 MAX_BYTES = 1_000_000
 _HEADER = (
@@ -30,12 +30,12 @@ _HEADER = (
 
 def render_template(project: Path) -> str:
     """It depends on the project's files alone: no variable comes from the environment."""
-    config = project / CONFIG
+    config = project / needs.CONFIG
     if not config.is_dir():
         raise ConfigError.of("there is no such folder. Run this at the project's root.", config)
     variables = Variables({}, allow_unset=True)
     plans, problems = plan_files([config], variables)
-    problems += [problem for plan in plans for problem in needs.obstacles(plan)]
+    problems += [problem for plan in plans for problem in needs.obstacles(plan, project)]
     # Another DataHub source need not be installed here, only in the layer.
     syncs, sync_problems, _ = check_syncs(sync_paths(config), variables, load_sources=False)
     problems += [*sync_problems, *sync.obstacles(syncs, project), *api.obstacles(plans)]

@@ -19,15 +19,6 @@ from hubwire.testing.servers import Reply, Request, Server, json_reply
 ACTOR = "urn:li:corpuser:service"
 PERSON = "urn:li:corpuser:datahub"
 _TIME_SERIES = ("datasetProfile", "datasetUsageStatistics", "operation", "datahubIngestionCheckpoint")
-_NAMESPACES = {
-    "datasetProperties": "dataset",
-    "editableDatasetProperties": "dataset",
-    "schemaMetadata": "schema",
-    "editableSchemaMetadata": "schema",
-    "domains": "domain",
-    "domainProperties": "domain",
-}
-
 Key = tuple[str, str]
 
 
@@ -36,6 +27,7 @@ class DataHub(Server):
         super().__init__()
         self.token = token
         self.version = "v1.5.0"
+        self.privileges = ["EDIT_ENTITY"]
         self.aspects: dict[Key, Stored] = {}
         self.series: dict[Key, list[Any]] = {}
         self.proposals: list[dict[str, Any]] = []
@@ -103,6 +95,8 @@ class DataHub(Server):
                     return json_reply(
                         [entity for entity in map(self._entity, request.json) if len(entity) > 1]
                     )
+                case "POST", ["api", "graphql"], _ if "getGrantedPrivileges" in request.json["query"]:
+                    return json_reply({"data": {"getGrantedPrivileges": {"privileges": self.privileges}}})
                 case "POST", ["api", "graphql"], _ if "me {" in request.json["query"]:
                     return json_reply({"data": {"me": {"corpUser": {"urn": ACTOR}}}})
         return json_reply({"message": f"The stand-in has no {request.method} {url.path}."}, 404)
@@ -110,9 +104,10 @@ class DataHub(Server):
     def _aspect(self, urn: str, name: str) -> Reply:
         if (value := self.get(urn, name)) is None:
             return json_reply({"status": 404}, 404)
-        return json_reply(
-            {"aspect": {f"com.linkedin.{_NAMESPACES.get(name, 'common')}.{name[0].upper()}{name[1:]}": value}}
-        )
+        # Only the SDK reads aspects this way, and it looks for the name of its own class.
+        from hubwire.compat.records import record_name
+
+        return json_reply({"aspect": {record_name(name): value}})
 
     def _relationships(self, query: dict[str, str]) -> Reply:
         urn, start, count = query["urn"], int(query.get("start", 0)), int(query.get("count", 100))

@@ -66,6 +66,9 @@ class Server:
 
     def __exit__(self, *raised: object) -> None:
         self._listener.shutdown()
+        self.close()
+
+    def close(self) -> None:
         self._listener.server_close()
 
 

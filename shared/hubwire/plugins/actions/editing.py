@@ -38,6 +38,7 @@ class EditingAction(ABC):
     concurrency = 1
     rate = 20
     needs_datahub = True
+    writes_datahub = True
     keeps_journal = True
     unused_routes = ("mcl_timeseries",)
 

@@ -35,7 +35,7 @@ class FileAction:
         content, self._lines = self._lines, bytearray()
         try:
             if self._path:
-                _append(self._path, content)
+                append(self._path, content)
             else:
                 _print(content)
         except OSError as error:
@@ -54,7 +54,7 @@ def _print(content: bytearray) -> None:
     sys.stdout.flush()
 
 
-def _append(path: Path, content: bytearray) -> None:
+def append(path: Path, content: bytearray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         status = os.fstat(file.fileno())

@@ -26,6 +26,7 @@ class GravitinoMirrorAction:
 
     rate = 10
     needs_datahub = True
+    writes_datahub = True
     default_event_types = (CLOUD_EVENT,)
 
     class Config(GravitinoSettings):

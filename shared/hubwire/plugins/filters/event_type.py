@@ -4,9 +4,10 @@ from typing import Any
 from pydantic import Field
 
 from hubwire.model.event import CHANGE_LOG, ENTITY_CHANGE, LEADING_FIELDS, OWNER_CATEGORIES
+from hubwire.model.misses import Miss
 from hubwire.model.plugin import Services
 from hubwire.model.settings import OneOrMore, StrictModel
-from hubwire.plugins.filters.predicates import any_holds, compile_predicate
+from hubwire.plugins.filters.predicates import any_holds, compile_predicate, misses
 
 Alternatives = dict[str, list[dict[Any, Any]]]
 
@@ -33,13 +34,12 @@ class EventTypeFilter:
             return ((("filter", event_type), event_type) for event_type in self.filter)
 
     def __init__(self, config: "Config | LegacyFilter.Config", services: Services) -> None:
-        self._predicates = {
-            event_type: [
-                compile_predicate(_either_owner(one) if event_type == ENTITY_CHANGE else one) for one in some
-            ]
+        self._expected = {
+            event_type: [_either_owner(one) if event_type == ENTITY_CHANGE else one for one in some]
             for event_type, some in config.alternatives().items()
             if some
         }
+        self._predicates = {name: list(map(compile_predicate, some)) for name, some in self._expected.items()}
         self._leading = [
             [(key, test) for key, test in predicate if key in LEADING_FIELDS]
             for predicate in self._predicates.get(CHANGE_LOG, [])
@@ -50,6 +50,16 @@ class EventTypeFilter:
 
     def may_accept(self, leading_fields: dict[str, Any]) -> bool:
         return any_holds(self._leading, leading_fields)
+
+    def why_not(self, event_type: str, body: dict[str, Any]) -> list[str]:
+        if event_type not in self._expected:
+            return [str(Miss("event_type", list(self._expected), event_type))]
+        alternatives = self._expected[event_type]
+        return [
+            f"{f'event[{index}].' if alternatives[1:] else ''}{miss}"
+            for index, expected in enumerate(alternatives)
+            for miss in misses(expected, body)
+        ]
 
     def may_concern(self, known: dict[str, Any]) -> bool:
         predicates = [one for name in (CHANGE_LOG, ENTITY_CHANGE) for one in self._predicates.get(name, [])]
@@ -77,5 +87,5 @@ def _either_owner(predicate: dict[Any, Any]) -> dict[Any, Any]:
     wanted = predicate.get("category")
     choices = wanted if isinstance(wanted, list) else [wanted]
     if any(choice in OWNER_CATEGORIES for choice in choices):
-        return {**predicate, "category": [*choices, *OWNER_CATEGORIES]}
+        return {**predicate, "category": [*choices, *(one for one in OWNER_CATEGORIES if one not in choices)]}
     return predicate

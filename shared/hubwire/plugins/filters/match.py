@@ -5,7 +5,7 @@ condition serves for a whole event, for a change log's leading fields, and for c
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -18,6 +18,7 @@ from hubwire.model.event import (
     LEADING_FIELDS,
     OWNER_CATEGORIES,
 )
+from hubwire.model.misses import ABSENT, Miss, shown
 from hubwire.model.names import suggest
 from hubwire.model.patterns import Pattern, from_glob, matches_whole
 from hubwire.model.plugin import Services
@@ -42,6 +43,9 @@ def _listed(value: Any) -> Any:
 
 class Test(StrictModel):
     """Holds if any value at its place passes. Written as a value or a list, it means `equals`."""
+
+    is_a_value: ClassVar[str] = "a value, a list, or `glob`, `regex`, `exists` or `equals`"
+    """For the reference, which lists no keys for it."""
 
     equals: Annotated[list[str | bool | int | float], BeforeValidator(_listed)] | None = None
     glob: OneOrMore = []
@@ -117,6 +121,7 @@ class MatchFilter:
     Config = Match
 
     def __init__(self, config: Match, services: Services) -> None:
+        self._config = config
         self._holds = _compile(config)
 
     def accepts(self, event_type: str, body: Body) -> bool:
@@ -125,17 +130,51 @@ class MatchFilter:
     def may_accept(self, leading_fields: Body) -> bool:
         return self._holds(CHANGE_LOG, _UNREAD | leading_fields) is not False
 
+    def why_not(self, event_type: str, body: Body) -> list[str]:
+        return list(_why_not(self._config, event_type, body, ""))
+
     def may_concern(self, known: Body) -> bool:
         bodies = {name: dict.fromkeys(FIELDS[name], UNKNOWN) | known for name in (CHANGE_LOG, ENTITY_CHANGE)}
         return any(self._holds(name, body) is not False for name, body in bodies.items())
+
+
+def _why_not(match: Match, event_type: str, body: Body, above: str) -> Iterator[str]:
+    if match.event_type is not None and event_type not in match.event_type:
+        yield str(Miss(f"{above}event_type", match.event_type, event_type))
+    for key, reading, test in _tests(match):
+        if not _tested(reading, test)(event_type, body):
+            ((how, wanted),) = test.model_dump(exclude_unset=True).items()
+            wanted = _sole(wanted) if isinstance(wanted, list) else wanted
+            yield str(
+                Miss(
+                    above + key,
+                    wanted if how == "equals" else {how: wanted},
+                    _sole(reading(event_type, body)),
+                )
+            )
+    any_holds = any(_compile(one)(event_type, body) for one in match.any or [])
+    for key, some in (("all", match.all), ("any", [] if any_holds else match.any or [])):
+        for index, one in enumerate(some):
+            yield from _why_not(one, event_type, body, f"{above}{key}[{index}].")
+    if match.not_ and _compile(match.not_)(event_type, body):
+        refused = match.not_.model_dump(exclude_unset=True, by_alias=True)
+        yield f"{above}not: the event matches {shown(refused)}"
+
+
+def _sole(values: list[Any]) -> Any:
+    return values if values[1:] else values[0] if values else ABSENT
+
+
+def _tests(match: Match) -> list[tuple[str, Reading, Test]]:
+    terms = [(name, reading, test) for name, reading in _TERMS.items() if (test := getattr(match, name))]
+    return terms + [(f"where.{path}", _path(path), test) for path, test in match.where.items()]
 
 
 def _compile(match: Match) -> Condition:
     parts: list[Condition] = []
     if (types := match.event_type) is not None:
         parts.append(lambda event_type, body: event_type in types)
-    parts += [_tested(reading, test) for name, reading in _TERMS.items() if (test := getattr(match, name))]
-    parts += [_tested(_path(path), test) for path, test in match.where.items()]
+    parts += [_tested(reading, test) for _, reading, test in _tests(match)]
     parts += map(_compile, match.all)
     if match.any is not None:
         options = list(map(_compile, match.any))

@@ -4,10 +4,11 @@ Its oddities are kept on purpose (a list matches only text, true equals 1, a mis
 filter that suddenly matched more would start sending messages.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hubwire.model import jsonio
+from hubwire.model.misses import ABSENT, Miss
 
 Test = Callable[[Any], bool]
 Predicate = list[tuple[Any, Test]]
@@ -27,6 +28,14 @@ def any_holds(predicates: list[Predicate], values: dict[Any, Any]) -> bool:
         else:
             return True
     return False
+
+
+def misses(expected: dict[Any, Any], values: dict[Any, Any], above: str = "") -> Iterator[Miss]:
+    for key, wanted in expected.items():
+        if isinstance(wanted, dict) and (inner := _as_object(values.get(key))) is not None:
+            yield from misses(wanted, inner, f"{above}{key}.")
+        elif not _compile(wanted)(values.get(key)):
+            yield Miss(f"{above}{key}", wanted, values.get(key, ABSENT))
 
 
 def _compile(expected: Any) -> Test:

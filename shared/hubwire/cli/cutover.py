@@ -1,0 +1,60 @@
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hubwire.cli.session import AsJson, count, print_json, print_table, session_of
+from hubwire.cli.targets import StackName
+from hubwire.model.errors import ConfigError
+from hubwire.model.names import consumer_group
+from hubwire.pipeline.cutover import Cutover
+from hubwire.pipeline.plan import plan_pipeline, without_topics
+
+
+class Start(StrEnum):
+    EARLIEST = "earliest"
+    LATEST = "latest"
+
+
+def cutover(
+    context: typer.Context,
+    pipeline: Annotated[str, typer.Argument(help="A pipeline's file, or its name in layers/config.")],
+    stack: StackName = None,
+    back: Annotated[bool, typer.Option("--back", help="Copy from Hubwire's groups to the daemon's.")] = False,
+    daemon_group: Annotated[str | None, typer.Option(help="Default: the pipeline's name.")] = None,
+    uncommitted: Annotated[
+        Start, typer.Option(help="Where to start on a partition that the daemon never committed on.")
+    ] = Start.EARLIEST,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go ahead although records would be repeated.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the offsets, and set none.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give a pipeline the daemon's place in Kafka: in a stack's groups, or else in that of `hubwire run`.
+
+    Example: hubwire cutover pii_alerts --stack hubwire
+    """
+    session = session_of(context)
+    plan = plan_pipeline(session.pipeline_file(pipeline))
+    file = plan.file
+    if file.is_http:
+        raise file.document.error(("source", "type"), "has no place in Kafka to copy.")
+    if not plan.routes:
+        raise ConfigError(without_topics(plan))
+    theirs = daemon_group or file.name
+    routes = [
+        (topic, ours, theirs) if back else (topic, theirs, ours)
+        for route, topic in plan.routes.items()
+        for ours in [consumer_group(stack, file.name, route)]
+    ]
+    start = None if back else uncommitted.value
+    moves = Cutover(lambda name: session.wiring.group(file, name), routes, start, force).run(dry_run=dry_run)
+    if as_json:
+        print_json({"pipeline": file.name, "dry_run": dry_run, "offsets": list(map(asdict, moves))})
+        return
+    rows = [[one.group, f"{one.topic}-{one.partition}", one.offset, one.waiting, one.note] for one in moves]
+    print_table(["GROUP", "PARTITION", "OFFSET", "WAITING", ""], rows)
+    done = "A dry run: nothing was set" if dry_run else "The offsets are set"
+    session.tell(f"{done}, with {count(sum(one.waiting for one in moves), 'record')} waiting.")

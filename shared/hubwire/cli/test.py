@@ -1,0 +1,55 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hubwire.cli.session import AsJson, count, print_json, printable, session_of, way_in_words
+from hubwire.config.project import suite_paths
+from hubwire.model.errors import ConfigError, Problem
+
+
+def run_cases(
+    context: typer.Context,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Files of cases, or folders. Default: layers/config.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the cases in each pipeline's NAME.test.yaml, offline.
+
+    Example: hubwire test layers/config/pipelines/pii.test.yaml
+    """
+    from hubwire.testing.cases.running import Result, run_suite
+
+    paths = paths or [session_of(context).environment.config_dir]
+    found = [suite for path in paths for suite in suite_paths(path)]
+    if not found:
+        raise ConfigError.of("holds no NAME.test.yaml file.", ", ".join(map(str, paths)))
+    results: list[Result] = []
+    problems: list[Problem] = []
+    for path in found:
+        try:
+            results += run_suite(path)
+        except ConfigError as error:
+            problems += error.problems
+    failed = sum(bool(result.problems) for result in results)
+    if as_json:
+        print_json(
+            [
+                {"file": one.file, "name": one.name, "problems": list(map(asdict, one.problems))}
+                for one in results
+            ]
+        )
+    else:
+        for result in results:
+            details = [*map(str, result.problems), *map(way_in_words, result.ways)] if result.problems else []
+            lines = "".join(f"\n    {line}" for detail in details for line in detail.splitlines())
+            print(
+                printable(f"{'FAILED' if result.problems else 'ok    '} {result.file}: {result.name}{lines}")
+            )
+        print(f"{count(len(results), 'case')}, {failed:,} failed.")
+    if problems:
+        raise ConfigError(*problems)
+    if failed:
+        raise typer.Exit(1)

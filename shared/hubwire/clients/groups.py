@@ -1,0 +1,128 @@
+"""Looks at Kafka's topics and consumer groups from outside, and sets a group's offsets."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from hubwire.clients import kafka
+from hubwire.model.errors import HubwireError, UnavailableError
+from hubwire.model.record import Partition
+
+_JOINS_WITHIN = 120
+"""A group first waits out the session of a member that left without a word."""
+
+
+class GroupInUseError(HubwireError):
+    def __init__(self, group: str) -> None:
+        super().__init__(f"The consumer group {group} still has a member.")
+
+
+class Group:
+    """It joins only a broker that cannot describe its groups, and never reads a record."""
+
+    def __init__(self, settings: dict[str, Any], name: str, timeout: float) -> None:
+        self.name = name
+        self._timeout = timeout
+        self._settings = {
+            "session.timeout.ms": 6000,
+            **settings,
+            "group.id": name,
+            "error_cb": self._on_error,
+        }
+        self._consumer = kafka.consumer(self._settings)
+        self._last_error = ""
+        self._is_sole_member = False
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def topics(self) -> dict[str, list[Partition]]:
+        with self._errors():
+            # A SASL token is fetched by the first poll.
+            self._consumer.poll(0)
+            found = self._consumer.list_topics(timeout=self._timeout).topics
+        return {name: [(name, number) for number in sorted(one.partitions)] for name, one in found.items()}
+
+    def bounds(self, partition: Partition) -> tuple[int, int]:
+        """The oldest offset, and the next one."""
+        with self._errors():
+            return self._consumer.get_watermark_offsets(TopicPartition(*partition), timeout=self._timeout)
+
+    def committed(self, partitions: list[Partition]) -> dict[Partition, int]:
+        with self._errors():
+            found = self._consumer.committed(
+                [TopicPartition(*one) for one in partitions], timeout=self._timeout
+            )
+            for error in filter(None, (one.error for one in found)):
+                raise KafkaException(error)
+        return {(one.topic, one.partition): one.offset for one in found if one.offset >= 0}
+
+    def require_idle(self, partitions: list[Partition]) -> None:
+        if self._is_sole_member:
+            return
+        with self._errors():
+            members = self._members()
+            if members is None:
+                self._is_sole_member = self._join(partitions) >= set(partitions)
+        if not (members == 0 or self._is_sole_member):
+            raise GroupInUseError(self.name)
+
+    def commit(self, offsets: dict[Partition, int], partitions: list[Partition]) -> None:
+        with self._errors():
+            try:
+                self._commit(offsets)
+            except KafkaException as error:
+                if error.args[0].code() not in kafka.REASSIGNED:
+                    raise
+                # Some brokers take a commit only from a member, once the group has had one.
+                self.require_idle(partitions)
+                self._commit(offsets)
+
+    def _commit(self, offsets: dict[Partition, int]) -> None:
+        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        kafka.commit(self._consumer, positions)
+
+    def _members(self) -> int | None:
+        own = ("group.id", "session.timeout.ms", "auto.offset.reset", "max.poll.interval.ms")
+        admin = AdminClient(
+            {key: one for key, one in self._settings.items() if key not in own} | {"log_level": 2}
+        )
+        admin.poll(0)
+        try:
+            asked = admin.describe_consumer_groups([self.name], request_timeout=self._timeout)
+            return len(asked[self.name].result().members)
+        except KafkaException as error:
+            verdicts = {KafkaError._UNSUPPORTED_FEATURE: None, KafkaError.GROUP_ID_NOT_FOUND: 0}
+            if error.args[0].code() not in verdicts:
+                raise
+            return verdicts[error.args[0].code()]
+
+    def _join(self, partitions: list[Partition]) -> set[Partition]:
+        """With another member there, the group shares its partitions out."""
+        given: list[set[Partition]] = []
+
+        def on_assign(consumer: Consumer, assigned: list[TopicPartition]) -> None:
+            given.append({(one.topic, one.partition) for one in assigned})
+            consumer.assign([])
+
+        self._consumer.subscribe(sorted({topic for topic, _ in partitions}), on_assign=on_assign)
+        give_up = time.monotonic() + _JOINS_WITHIN
+        while not given and time.monotonic() < give_up:
+            self._consumer.poll(0.1)
+        return given[0] if given else set()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            self._consumer.poll(0)
+            raise UnavailableError(f"Kafka: {self._last_error or error.args[0].str()}") from None
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()

@@ -1,0 +1,201 @@
+"""Plugins that are written for acryl-datahub-actions, behind Hubwire's own interfaces."""
+
+import copy
+import json
+import threading
+from collections.abc import Iterator
+from typing import Any, ClassVar, Protocol
+
+from datahub.metadata.schema_classes import MetadataChangeLogClass
+from datahub_actions.api.action_graph import AcrylDataHubGraph
+from datahub_actions.event.event import Event as DaemonEvent
+from datahub_actions.event.event_envelope import EventEnvelope
+from datahub_actions.event.event_registry import MetadataChangeLogEvent, event_registry
+from datahub_actions.pipeline.pipeline_context import PipelineContext
+from datahub_actions.source.event_source import EventSource
+
+from hubwire.clients.datahub import DataHubClient
+from hubwire.compat.graph import Graph
+from hubwire.model import jsonio
+from hubwire.model.deadline import bounded
+from hubwire.model.event import CHANGE_LOG, EVENT_TYPES, Event
+
+_ACKNOWLEDGED_WITHIN = 5
+"""Seconds for which a closed action's own threads are waited for."""
+
+
+class _Services(Protocol):
+    dry_run: bool
+    shared: dict[str, Any]
+
+    @property
+    def pipeline(self) -> str: ...
+
+    @property
+    def has_datahub(self) -> bool: ...
+
+    def datahub_client(self) -> DataHubClient: ...
+
+    def acknowledge(self, event: Event) -> None: ...
+
+
+class _PlainEvent(dict[str, Any], DaemonEvent):  # type: ignore[misc]
+    """Of a type that the daemon does not know, such as a CloudEvent."""
+
+    @classmethod
+    def from_json(cls, json_str: str) -> "_PlainEvent":
+        return cls(json.loads(json_str))
+
+    def as_json(self) -> str:
+        return json.dumps(self)
+
+
+class _Source(EventSource):  # type: ignore[misc]
+    """`ctx.event_source`, which is there to be given acknowledgements."""
+
+    def __init__(self, services: _Services) -> None:
+        self._services = services
+        self._waiting: dict[str, tuple[Event, EventEnvelope]] = {}
+        self._changed = threading.Condition()
+
+    @classmethod
+    def create(cls, config_dict: dict[str, Any], ctx: Any) -> "_Source":
+        raise TypeError("Lambda is the source of a pipeline's events.")
+
+    def events(self) -> Iterator[EventEnvelope]:
+        raise TypeError("Lambda hands a pipeline its events; a plugin cannot ask for more.")
+
+    def ack(self, event: EventEnvelope, processed: bool = True) -> None:
+        """For that event alone. On Kafka it also passes over all before it, which is how some are lost."""
+        place = (event.meta or {}).get("kafka")
+        with self._changed:
+            for name, (ours, envelope) in list(self._waiting.items()) if processed else []:
+                if envelope is event or (place and place == ours.meta.get("kafka")):
+                    self._services.acknowledge(ours)
+                    del self._waiting[name]
+            self._changed.notify_all()
+
+    def expect(self, event: Event, envelope: EventEnvelope) -> None:
+        with self._changed:
+            self._waiting[event.id] = event, envelope
+
+    def forget(self, event: Event) -> None:
+        with self._changed:
+            self._waiting.pop(event.id, None)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def wait(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting, bounded(_ACKNOWLEDGED_WITHIN))
+            self._waiting.clear()
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+class _Shared:
+    """What all of one pipeline's daemon plugins have in common."""
+
+    def __init__(self, services: _Services) -> None:
+        refusal = "A dry run writes nothing." if services.dry_run else None
+        graph = AcrylDataHubGraph(Graph(services.datahub_client, refusal)) if services.has_datahub else None
+        self.source = _Source(services)
+        self.context = PipelineContext(services.pipeline, graph, self.source)
+        self._last = threading.local()
+
+    def envelope(self, event: Event) -> EventEnvelope:
+        """The very object that the plugin before gave, since one of its own class may not survive JSON."""
+        body, envelope = getattr(self._last, "pair", (None, None))
+        if envelope is None or body is not event.body or jsonio.loads(envelope.event.as_json()) != body:
+            envelope = EventEnvelope(event.event_type, _daemon_event(event), event.meta)
+        envelope.meta = event.meta
+        return envelope
+
+    def event(self, envelope: EventEnvelope, earlier: Event) -> Event:
+        body = jsonio.loads(envelope.event.as_json())
+        self._last.pair = body, envelope
+        return earlier.replace(event_type=envelope.event_type, body=body, meta=envelope.meta)
+
+
+def _daemon_event(event: Event) -> Any:
+    if event.event_type != CHANGE_LOG:
+        cls = (
+            event_registry.get(event.event_type)
+            if event.event_type in event_registry.mapping
+            else _PlainEvent
+        )
+        return cls.from_json(jsonio.ascii_text(event.body))
+    log = MetadataChangeLogEvent.from_class(MetadataChangeLogClass.from_obj(event.body))
+    for name in ("aspect", "previousAspectValue", "entityKeyAspect"):
+        if name in event.body:
+            getattr(log, name).value = event.body[name]["value"].encode(errors="surrogatepass")
+    return log
+
+
+class _Adapter:
+    wraps: ClassVar[Any]
+    needs_daemon = True
+
+    def __init__(self, config: dict[str, Any], services: _Services) -> None:
+        if "daemon" not in services.shared:
+            services.shared["daemon"] = _Shared(services)
+        self._shared: _Shared = services.shared["daemon"]
+        self._config = config
+        self._plugin = self._create()
+
+    def _create(self) -> Any:
+        plugin = self.wraps.create(copy.deepcopy(self._config), self._shared.context)
+        if plugin is None:
+            raise TypeError(f"{self.wraps.__name__}.create returned None.")
+        return plugin
+
+
+class _Filter(_Adapter):
+    def matches(self, event: Event) -> Any:
+        return self._plugin.matches(self._shared.envelope(event))
+
+
+class _Transformer(_Adapter):
+    produces_any = True
+
+    def transform(self, event: Event) -> Event | None:
+        result = self._plugin.transform(self._shared.envelope(event))
+        return None if result is None else self._shared.event(result, event)
+
+
+class _Action(_Adapter):
+    def act(self, event: Event) -> Any:
+        if self._plugin is None:
+            self._plugin = self._create()
+        envelope, source = self._shared.envelope(event), self._shared.source
+        source.expect(event, envelope)
+        verdict = None
+        try:
+            verdict = self._plugin.act(envelope)
+        finally:
+            if verdict is not False:
+                source.forget(event)
+        return verdict
+
+    def wind_up(self) -> None:
+        """The batch is ending, and Lambda may freeze the process: what the action holds has to go now."""
+        if self._shared.source.is_waiting:
+            try:
+                self.shut_down()
+            finally:
+                self._shared.source.wait()
+
+    def shut_down(self) -> None:
+        plugin, self._plugin = self._plugin, None
+        if plugin is not None:
+            plugin.close()
+
+
+def adapted(kind: str, cls: type[Any]) -> type[Any]:
+    base = {"filter": _Filter, "transformer": _Transformer, "action": _Action}[kind]
+    # Importing the plugin's module has registered its own events.
+    produces = sorted(event_registry.mapping.keys() - EVENT_TYPES)
+    return type(cls.__name__, (base,), {"wraps": cls, "produces": produces, "__doc__": cls.__doc__})

@@ -1,0 +1,23 @@
+"""Why a value is not the one that was expected."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+ABSENT: Any = object()
+_LONGEST = 300
+
+
+@dataclass(frozen=True)
+class Miss:
+    key: str
+    expected: Any
+    actual: Any = ABSENT
+
+    def __str__(self) -> str:
+        return f"{self.key}: expected {shown(self.expected)}, found {shown(self.actual)}"
+
+
+def shown(value: Any) -> str:
+    text = "nothing" if value is ABSENT else json.dumps(value, ensure_ascii=False, default=repr)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

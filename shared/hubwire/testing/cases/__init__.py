@@ -1,0 +1,1 @@
+"""`hubwire test`: a pipeline's cases, run offline. Private: see `hubwire.__all__`."""

@@ -1,0 +1,152 @@
+"""Runs a file's cases through the real engine."""
+
+import io
+import json
+import logging
+import math
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from unittest import mock
+
+from hubwire.config.document import Document, KeyPath, load_document
+from hubwire.config.pipeline_file import PipelineFile
+from hubwire.config.reader import Reader
+from hubwire.config.suite import Case, Suite
+from hubwire.config.variables import Reference, Variables
+from hubwire.decode.decoder import Decoder
+from hubwire.decode.files import read_events
+from hubwire.decode.framing import SchemaId
+from hubwire.decode.schemas import Schemas
+from hubwire.model.deadline import Clock, Deadline
+from hubwire.model.errors import BatchFailedError, DecodeError, Problem
+from hubwire.model.outcome import Report
+from hubwire.model.record import Record, file_record
+from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.plan import Plan, plan_pipeline
+from hubwire.pipeline.runtime import Runtime
+from hubwire.pipeline.trail import Trail, Way
+from hubwire.plugins.services import PipelineServices
+from hubwire.stores.local import Database
+from hubwire.testing.cases.comparing import differences
+from hubwire.testing.cases.outside import Outside
+from hubwire.testing.datahub import DataHub
+
+_DEFAULTS = {"DATAHUB_GMS_URL": "http://datahub.test"}
+_DUMMY_AWS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    name: str
+    problems: list[Problem]
+    ways: list[Way] = field(default_factory=list)
+
+
+class _Hurrying(Clock):
+    """A wait takes no time."""
+
+    def __init__(self) -> None:
+        self._ahead = 0.0
+
+    def now(self) -> float:
+        return super().now() + self._ahead
+
+    def monotonic(self) -> float:
+        return super().monotonic() + self._ahead
+
+    def sleep(self, seconds: float, wake: threading.Event) -> None:
+        self._ahead += seconds
+
+
+@dataclass(frozen=True)
+class _Secrets:
+    values: Mapping[str, str]
+
+    def fetch(self, reference: Reference) -> str | None:
+        return self.values.get(
+            f"aws:{reference.service}:{reference.name}{f'#{reference.key}' * bool(reference.key)}"
+        )
+
+
+def run_suite(path: Path) -> Iterator[Result]:
+    document = load_document(path)
+    suite = Reader(document, Variables({})).validate((), Suite, document.data)
+    variables = Variables(
+        suite.variables, secrets=_Secrets(suite.variables), source=f"`variables` of {path.name}"
+    )
+    file = PipelineFile.load(path.with_name(suite.pipeline or path.name.replace(".test.", ".")), variables)
+    file = replace(
+        file, variables=replace(file.variables, committed=_DEFAULTS | dict(file.variables.committed))
+    )
+    # A pipeline is tested before it is switched on.
+    if isinstance(file.document.data, dict):
+        file.document.data.pop("enabled", None)
+    plan = plan_pipeline(file)
+    for index, case in enumerate(suite.cases):
+        yield _run(plan, document, ("cases", index), case)
+
+
+def _run(plan: Plan, document: Document, at: KeyPath, case: Case) -> Result:
+    records, clock, report, printed = _records(document, case), _Hurrying(), Report(), io.StringIO()
+    ways: list[Way] = []
+    problems = []
+    services = PipelineServices(plan.file)
+    with closing(DataHub()) as datahub:
+        for urn, aspects in case.catalog.items():
+            for name, value in aspects.items():
+                datahub.edit(urn, name, value)
+        outside = Outside(
+            datahub, services.datahub_client().server if services.has_datahub else None, case.replies
+        )
+        stores = Database(None, clock).stores(plan.file.name)
+        runtime = Runtime(plan, stores, Decoder(Schemas(_no_registry)), clock, dict, trail=Trail(ways.append))
+        runtime.policy = replace(runtime.policy, concurrency=1)
+        # The ways say the same as the engine's log, and are shown only for a case that fails.
+        quiet = mock.patch.object(logging.getLogger("hubwire"), "disabled", True)
+        with outside.in_force(), quiet, mock.patch.dict("os.environ", _DUMMY_AWS), redirect_stdout(printed):
+            try:
+                process_batch(runtime, records, Deadline(math.inf, clock, patience=0), report)
+            except BatchFailedError as error:
+                problems.append(document.problem(at, f"the batch failed. {error}"))
+            finally:
+                runtime.close()
+    expect = case.expect
+    comparisons = {
+        "outcomes": (expect.outcomes.model_dump(exclude_none=True), report.totals()),
+        "calls": (expect.calls, outside.calls if expect.calls is not None else None),
+        "catalog": (
+            expect.catalog or {},
+            {
+                urn: {name: datahub.get(urn, name) for name in some}
+                for urn, some in (expect.catalog or {}).items()
+            },
+        ),
+        "printed": (
+            [{"contains": text} for text in expect.printed],
+            [printed.getvalue()] * len(expect.printed),
+        ),
+    }
+    for name, (expected, actual) in comparisons.items():
+        problems += [
+            document.problem(*found) for found in differences(expected, actual, (*at, "expect", name))
+        ]
+    return Result(str(document.path), case.name, problems, ways)
+
+
+def _records(document: Document, case: Case) -> list[Record]:
+    records: list[Record] = []
+    for position, event in enumerate(case.events, start=1):
+        if isinstance(event, str):
+            records += read_events(document.path.parent / event)
+        else:
+            content = json.dumps(event, default=lambda moment: moment.isoformat()).encode()
+            records.append(file_record("events", position, content))
+    return records
+
+
+def _no_registry(schema_id: SchemaId) -> str:
+    raise DecodeError(f"A test has no registry to ask for schema {schema_id}. Write the event as JSON.")

@@ -1,0 +1,90 @@
+"""`hubwire cutover` on librdkafka's mock cluster, which takes seconds over each join of a group."""
+
+import threading
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+
+from hubwire.testing import wire
+from tests.support.project import ECE, only
+
+TOPIC = wire.PLATFORM_TOPIC
+TAG = wire.platform_value(wire.tag_event("a"))
+QUICK = {"session.timeout.ms": 4500, "heartbeat.interval.ms": 200}
+
+
+@pytest.fixture(autouse=True)
+def _pipeline(project, kafka):
+    project.pipeline(connection={"bootstrap": kafka.bootstrap, "consumer_config": QUICK}, filters=only(ECE))
+    for partition in (0, 1, 2):
+        kafka.produce(TOPIC, [TAG] * 3, partition)
+
+
+@pytest.fixture
+def group(kafka):
+    return lambda name: closing(Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": name, **QUICK}))
+
+
+@pytest.fixture
+def offsets(group):
+    """Sets a group's offsets by partition, and returns all that it has."""
+
+    def of(name, wanted=None):
+        with group(name) as consumer:
+            if wanted:
+                consumer.commit(
+                    offsets=[TopicPartition(TOPIC, *one) for one in wanted.items()], asynchronous=False
+                )
+            found = consumer.committed([TopicPartition(TOPIC, number) for number in range(4)], timeout=10)
+        return {one.partition: one.offset for one in found if one.offset >= 0}
+
+    return of
+
+
+def test_nothing_is_skipped_or_repeated_there_and_back(cli, offsets, destination):
+    offsets("alerts", {0: 2, 1: 3})
+    result = cli("cutover", "alerts")
+    assert (result.status, result.err) == (0, "The offsets are set, with 4 records waiting.\n")
+    assert cli("run", "alerts", "--until-idle", "1.5").status == 0
+    places = [tuple(one.json["meta"]["kafka"].values())[1:] for one in destination.requests]
+    assert sorted(places) == [(0, 2), (2, 0), (2, 1), (2, 2)]
+    assert cli("cutover", "alerts", "--back").status == 0
+    assert offsets("alerts") == {0: 3, 1: 3, 2: 3, 3: 0}
+
+
+def test_a_stacks_group_gets_the_offsets_and_an_uncommitted_partition_can_start_at_its_end(cli, offsets):
+    offsets("old", {0: 1})
+    arguments = ["cutover", "alerts", "--stack", "prod", "--daemon-group", "old", "--uncommitted", "latest"]
+    assert (cli(*arguments, "--dry-run").status, offsets("prod.alerts.pe")) == (0, {})
+    assert (cli(*arguments).status, offsets("prod.alerts.pe")) == (0, {0: 1, 1: 3, 2: 3, 3: 0})
+
+
+def test_it_refuses_while_the_daemon_consumes(cli, offsets, group):
+    offsets("alerts", {0: 1})
+    joined, done = threading.Event(), threading.Event()
+
+    def consume():
+        with group("alerts") as daemon:
+            daemon.subscribe([TOPIC], on_assign=lambda *_: joined.set())
+            while not done.is_set():
+                daemon.poll(0.1)
+
+    (thread := threading.Thread(target=consume)).start()
+    try:
+        assert joined.wait(30)
+        result = cli("cutover", "alerts")
+    finally:
+        done.set()
+        thread.join()
+    assert (result.status, offsets("hubwire-run.alerts")) == (1, {})
+    assert "The consumer group alerts still has a member." in result.err
+
+
+def test_it_neither_rewinds_nor_trusts_a_group_without_commits_unless_forced(cli, offsets):
+    dry = ["cutover", "alerts", "--dry-run"]
+    assert "alerts has committed nothing" in cli(*dry).err
+    offsets("alerts", {0: 1})
+    offsets("hubwire-run.alerts", {0: 3})
+    assert "2 records would be repeated" in cli(*dry).err
+    assert cli(*dry, "--force", "--json").json["offsets"][0]["offset"] == 1

@@ -1,0 +1,111 @@
+"""Every command and YAML block of the manual, in a project that `hubwire init` made."""
+
+import re
+import shlex
+import subprocess
+import textwrap
+from contextlib import closing
+
+import pytest
+import typer
+import yaml
+from confluent_kafka import Consumer, TopicPartition
+
+from hubwire.cli.main import app
+from hubwire.testing import wire
+from tests.support.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These need an account or Docker, or test_own_project.py and test_lambda_runtime.py run them.
+OTHER_PROGRAMS = ("aws", "sam", "pip", "python3", ".", "cd")
+GRAVITINO = {"url": "https://gravitino.test", "metalakes": ["lake"]}
+
+
+def blocks(page, language):
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return list(map(textwrap.dedent, found))
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(part, comments=True) for line in lines for part in line.split("&&")]
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [one for one in PAGES if blocks(one, language)], ids=lambda page: page.name
+    )
+
+
+@pytest.fixture(autouse=True)
+def _new_project(cli):
+    assert cli("init", ".").status == 0
+
+
+def parse(arguments):
+    """Raises for a command or an option that does not exist."""
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    command.make_context("hubwire", arguments)
+
+
+@pages_with("sh")
+def test_commands_run(page, project, cli, kafka, registry, datahub, monkeypatch):
+    settings = {"KAFKA_BOOTSTRAP_SERVER": kafka.bootstrap, "SCHEMA_REGISTRY_URL": registry.url}
+    for name, value in (settings | {"DATAHUB_GMS_URL": datahub.url, "DATAHUB_TOKEN": datahub.token}).items():
+        monkeypatch.setenv(name, value)
+    if page.name == "governing.md":
+        project.write("pipelines/govern.yaml", blocks(page, "yaml")[0])
+    kafka.produce(wire.PLATFORM_TOPIC, [wire.platform_value(wire.tag_event("a"))])
+    with closing(Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": "pii_alerts"})) as daemon:
+        daemon.commit(offsets=[TopicPartition(wire.PLATFORM_TOPIC, 0, 1)], asynchronous=False)
+    for program, *arguments in commands(page):
+        if program == "make":
+            subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+        elif program != "hubwire":
+            assert program in OTHER_PROGRAMS
+        elif arguments[0] == "serve" or ("--stack" in arguments and arguments[0] != "cutover"):
+            parse(arguments)
+        else:
+            result = cli(*arguments)
+            assert result.status == 0, (arguments, result)
+
+
+@pages_with("yaml")
+def test_yaml_is_valid(page, project, cli, recipe):
+    for text in blocks(page, "yaml"):
+        match data := yaml.safe_load(text):
+            case {"cases": _}:
+                result = cli("test", project.write("pipelines/pii.test.yaml", text))
+            case {"Resources": _}:
+                (project.root / "template.overrides.yaml").write_text(text)
+                result = cli("stack")
+            case _:
+                result = cli("validate", "--allow-unset", completed(data, project, recipe))
+        assert result.status == 0, (text, result)
+
+
+def completed(data, project, recipe):
+    """The file of which a block may be only a part."""
+    match data:
+        case list():
+            return project.pipeline(filters=data)
+        case {"samples": _}:
+            return recipe(**data)
+        case {"mapped": _}:
+            return recipe({"source": {"type": "gravitino", "config": GRAVITINO | data}})
+        case {"body": _}:
+            return project.pipeline(action={"type": "webhook", "config": {"url": "https://a.test", **data}})
+    return project.pipeline(**data)
+
+
+def test_each_link_leads_to_a_file_and_a_heading():
+    for page in PAGES:
+        for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page.name, target)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in titles]
+                assert heading in anchors, (page.name, target, heading)
