@@ -62,6 +62,42 @@ Parameters:
     Type: String
     Default: ''
     Description: An address to subscribe to the alarm topic.
+  OidcIssuer:
+    Type: String
+    Default: ''
+    Description: Who signs people in to the console and the sync API. Leave empty for neither.
+  OidcClientId:
+    Type: String
+    Default: ''
+    Description: The console's public client at the issuer. Only with OidcIssuer.
+  OidcAudience:
+    Type: String
+    Default: ''
+    Description: Other audiences that a token may have, with commas. Only with OidcIssuer.
+  OidcScope:
+    Type: String
+    Default: openid profile email
+    Description: What the console asks the issuer for. Only with OidcIssuer.
+  OidcGroupsClaim:
+    Type: String
+    Default: groups
+    Description: The claim that lists a person's groups. Only with OidcIssuer.
+  AdminGroup:
+    Type: String
+    Default: hubwire-admins
+    Description: The group that may change and operate. Only with OidcIssuer.
+  MemberGroup:
+    Type: String
+    Default: hubwire-members
+    Description: The group that may read. * is everyone. Only with OidcIssuer.
+  AllowedOrigins:
+    Type: String
+    Default: ''
+    Description: Private origins for saved syncs, with commas. Only with OidcIssuer.
+  CatalogUrl:
+    Type: String
+    Default: ''
+    Description: DataHub's web interface, for the console to link to. Only with OidcIssuer.
   UsesGlueSchemaRegistry:
     Type: String
     Default: 'false'
@@ -128,6 +164,11 @@ Rules:
     Assertions:
     - Assert: {'Fn::Not': [{'Fn::Equals': [{Ref: SecurityGroup}, '']}]}
       AssertDescription: Subnets need a SecurityGroup.
+  OidcClient:
+    RuleCondition: {'Fn::Not': [{'Fn::Equals': [{Ref: OidcIssuer}, '']}]}
+    Assertions:
+    - Assert: {'Fn::Not': [{'Fn::Equals': [{Ref: OidcClientId}, '']}]}
+      AssertDescription: OidcIssuer needs OidcClientId.
 Conditions:
   HasMskClusterArn: {'Fn::Not': [{'Fn::Equals': [{Ref: MskClusterArn}, '']}]}
   HasKafkaBootstrapServers: {'Fn::Not': [{'Fn::Equals': [{Ref: KafkaBootstrapServers}, '']}]}
@@ -141,6 +182,7 @@ Conditions:
   HasSchemaRegistryUrl: {'Fn::Not': [{'Fn::Equals': [{Ref: SchemaRegistryUrl}, '']}]}
   HasDataHubGmsUrl: {'Fn::Not': [{'Fn::Equals': [{Ref: DataHubGmsUrl}, '']}]}
   HasAlarmEmail: {'Fn::Not': [{'Fn::Equals': [{Ref: AlarmEmail}, '']}]}
+  HasOidcIssuer: {'Fn::Not': [{'Fn::Equals': [{Ref: OidcIssuer}, '']}]}
   AuthIsScram256: {'Fn::Equals': [{Ref: KafkaAuth}, SCRAM-SHA-256]}
   AuthIsPlain: {'Fn::Equals': [{Ref: KafkaAuth}, PLAIN]}
   AuthIsMtls: {'Fn::Equals': [{Ref: KafkaAuth}, MTLS]}
@@ -602,6 +644,427 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions:
       - {Ref: AlarmTopic}
+  SavedSyncsFailingAlarm:
+    Condition: HasOidcIssuer
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sync that was saved through the API is failing. See `hubwire sync status`.
+      Namespace: Hubwire
+      MetricName: Failing
+      Dimensions:
+      - Name: Stack
+        Value: {'Fn::Sub': '${AWS::StackName}'}
+      - Name: Sync
+        Value: saved-syncs-9d3d5606
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions:
+      - {Ref: AlarmTopic}
+  SavedSyncsOverdueAlarm:
+    Condition: HasOidcIssuer
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sync that was saved through the API is overdue. See `hubwire sync status`.
+      Namespace: Hubwire
+      MetricName: Overdue
+      Dimensions:
+      - Name: Stack
+        Value: {'Fn::Sub': '${AWS::StackName}'}
+      - Name: Sync
+        Value: saved-syncs-9d3d5606
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions:
+      - {Ref: AlarmTopic}
+  ApiLogs:
+    Condition: HasOidcIssuer
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: {Ref: LogRetentionDays}
+  ApiRole:
+    Condition: HasOidcIssuer
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - Effect: Allow
+          Principal:
+            Service: lambda.amazonaws.com
+          Action: sts:AssumeRole
+      Policies:
+      - PolicyName: hubwire
+        PolicyDocument:
+          Version: '2012-10-17'
+          Statement:
+          - Effect: Allow
+            Action:
+            - logs:CreateLogStream
+            - logs:PutLogEvents
+            Resource: {'Fn::GetAtt': [ApiLogs, Arn]}
+          - Effect: Allow
+            Action:
+            - dynamodb:BatchGetItem
+            - dynamodb:GetItem
+            - dynamodb:PutItem
+            Resource: {'Fn::GetAtt': [StateTable, Arn]}
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                - sync:*
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: {'Fn::GetAtt': [SyncQueue, Arn]}
+          - Effect: Allow
+            Action: s3:DeleteObject
+            Resource: {'Fn::Sub': '${Bucket.Arn}/syncs/*'}
+          - Effect: Allow
+            Action:
+            - kms:Decrypt
+            - kms:Encrypt
+            Resource: {'Fn::GetAtt': [TokenKey, Arn]}
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: {Ref: 'AWS::StackId'}
+          - Effect: Allow
+            Action: dynamodb:GetItem
+            Resource: {'Fn::GetAtt': [StateTable, Arn]}
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys:
+                - hello#control
+                - pii_alerts#control
+          - Effect: Allow
+            Action:
+            - sqs:GetQueueAttributes
+            - sqs:SendMessage
+            Resource:
+            - {'Fn::GetAtt': [HelloRetryQueue, Arn]}
+            - {'Fn::GetAtt': [PiiAlertsRetryQueue, Arn]}
+          - Effect: Allow
+            Action:
+            - sqs:ChangeMessageVisibility
+            - sqs:DeleteMessage
+            - sqs:GetQueueAttributes
+            - sqs:ReceiveMessage
+            - sqs:SendMessage
+            Resource:
+            - {'Fn::GetAtt': [HelloDeadLetterQueue, Arn]}
+            - {'Fn::GetAtt': [PiiAlertsDeadLetterQueue, Arn]}
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource:
+            - {'Fn::GetAtt': [Bucket, Arn]}
+            - {'Fn::GetAtt': [BackstopBucket, Arn]}
+          - Effect: Allow
+            Action:
+            - s3:DeleteObject
+            - s3:GetObject
+            - s3:PutObject
+            Resource: {'Fn::Sub': '${Bucket.Arn}/dead-letters/*'}
+          - Effect: Allow
+            Action:
+            - s3:GetObject
+            - s3:PutObject
+            Resource: {'Fn::Sub': '${Bucket.Arn}/records/*'}
+          - Effect: Allow
+            Action:
+            - s3:DeleteObject
+            - s3:GetObject
+            Resource: {'Fn::Sub': '${BackstopBucket.Arn}/aws/lambda/*'}
+          - Effect: Allow
+            Action:
+            - cloudwatch:GetMetricStatistics
+            - lambda:ListEventSourceMappings
+            Resource: '*'
+          - Fn::If:
+            - HasSecurityGroup
+            - Effect: Allow
+              Action:
+              - ec2:AssignPrivateIpAddresses
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcs
+              - ec2:UnassignPrivateIpAddresses
+              Resource: '*'
+            - {Ref: 'AWS::NoValue'}
+  ApiFunction:
+    Condition: HasOidcIssuer
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      CodeUri: functions/api
+      Handler: app.handler
+      Runtime: python3.12
+      Architectures:
+      - x86_64
+      MemorySize: 1024
+      Timeout: 29
+      Layers:
+      - {Ref: RuntimeLayer}
+      - {Ref: ConfigLayer}
+      Role: {'Fn::GetAtt': [ApiRole, Arn]}
+      LoggingConfig:
+        LogGroup: {Ref: ApiLogs}
+      VpcConfig:
+        Fn::If:
+        - HasSecurityGroup
+        - SubnetIds:
+          - {'Fn::If': [HasSubnet1, {Ref: Subnet1}, {Ref: 'AWS::NoValue'}]}
+          - {'Fn::If': [HasSubnet2, {Ref: Subnet2}, {Ref: 'AWS::NoValue'}]}
+          - {'Fn::If': [HasSubnet3, {Ref: Subnet3}, {Ref: 'AWS::NoValue'}]}
+          SecurityGroupIds:
+          - {Ref: SecurityGroup}
+        - {Ref: 'AWS::NoValue'}
+      Environment:
+        Variables:
+          HUBWIRE_CONFIG_DIR: /opt
+          HUBWIRE_STATE_TABLE: {Ref: StateTable}
+          HUBWIRE_BUCKET: {Ref: Bucket}
+          HUBWIRE_STACK: {Ref: 'AWS::StackName'}
+          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
+          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
+          HUBWIRE_INBOXES: '{}'
+          HUBWIRE_PIPELINE_SECRETS: '{}'
+          HUBWIRE_OIDC_ISSUER: {Ref: OidcIssuer}
+          HUBWIRE_OIDC_CLIENT_ID: {Ref: OidcClientId}
+          HUBWIRE_OIDC_AUDIENCE: {Ref: OidcAudience}
+          HUBWIRE_OIDC_SCOPE: {Ref: OidcScope}
+          HUBWIRE_OIDC_GROUPS_CLAIM: {Ref: OidcGroupsClaim}
+          HUBWIRE_ADMIN_GROUP: {Ref: AdminGroup}
+          HUBWIRE_MEMBER_GROUP: {Ref: MemberGroup}
+          HUBWIRE_ALLOWED_ORIGINS: {Ref: AllowedOrigins}
+          HUBWIRE_CATALOG_URL: {Ref: CatalogUrl}
+          HUBWIRE_SYNC_QUEUE_URL: {Ref: SyncQueue}
+          HUBWIRE_TOKEN_KEY: {'Fn::GetAtt': [TokenKey, Arn]}
+  Api:
+    Condition: HasOidcIssuer
+    Type: AWS::ApiGatewayV2::Api
+    Properties:
+      Name: {Ref: 'AWS::StackName'}
+      ProtocolType: HTTP
+  ApiIntegration:
+    Condition: HasOidcIssuer
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: {Ref: Api}
+      IntegrationType: AWS_PROXY
+      IntegrationUri: {'Fn::GetAtt': [ApiFunction, Arn]}
+      PayloadFormatVersion: '2.0'
+  ApiStage:
+    Condition: HasOidcIssuer
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      ApiId: {Ref: Api}
+      StageName: $default
+      AutoDeploy: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: 200
+        ThrottlingBurstLimit: 400
+  ApiPermission:
+    Condition: HasOidcIssuer
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: {Ref: ApiFunction}
+      Principal: apigateway.amazonaws.com
+      SourceArn: {'Fn::Sub': 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*'}
+  ApiConsoleRoute:
+    Condition: HasOidcIssuer
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: {Ref: Api}
+      RouteKey: $default
+      Target: {'Fn::Sub': 'integrations/${ApiIntegration}'}
+  TokenKey:
+    Condition: HasOidcIssuer
+    Type: AWS::KMS::Key
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Encrypts the tokens of syncs that are saved through Hubwire's API.
+      EnableKeyRotation: true
+      KeyPolicy:
+        Version: '2012-10-17'
+        Statement:
+        - Effect: Allow
+          Action: kms:*
+          Resource: '*'
+          Principal:
+            AWS: {'Fn::Sub': 'arn:${AWS::Partition}:iam::${AWS::AccountId}:root'}
+  SyncQueue:
+    Condition: HasOidcIssuer
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 3600
+      MaximumMessageSize: 1048576
+      VisibilityTimeout: 2160
+  SyncLogs:
+    Condition: HasOidcIssuer
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: {Ref: LogRetentionDays}
+  SyncRole:
+    Condition: HasOidcIssuer
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - Effect: Allow
+          Principal:
+            Service: lambda.amazonaws.com
+          Action: sts:AssumeRole
+      Policies:
+      - PolicyName: hubwire
+        PolicyDocument:
+          Version: '2012-10-17'
+          Statement:
+          - Effect: Allow
+            Action:
+            - logs:CreateLogStream
+            - logs:PutLogEvents
+            Resource: {'Fn::GetAtt': [SyncLogs, Arn]}
+          - Effect: Allow
+            Action:
+            - sqs:DeleteMessage
+            - sqs:GetQueueAttributes
+            - sqs:ReceiveMessage
+            - sqs:SendMessage
+            Resource: {'Fn::GetAtt': [SyncQueue, Arn]}
+          - Effect: Allow
+            Action:
+            - dynamodb:BatchGetItem
+            - dynamodb:GetItem
+            - dynamodb:PutItem
+            Resource: {'Fn::GetAtt': [StateTable, Arn]}
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                - sync:*
+          - Effect: Allow
+            Action:
+            - s3:DeleteObject
+            - s3:GetObject
+            - s3:PutObject
+            Resource: {'Fn::Sub': '${Bucket.Arn}/syncs/*'}
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: {'Fn::GetAtt': [Bucket, Arn]}
+          - Effect: Allow
+            Action: kms:Decrypt
+            Resource: {'Fn::GetAtt': [TokenKey, Arn]}
+          - {'Fn::If': [HasSecretsKmsKeyArn, {Effect: Allow, Action: 'kms:Decrypt', Resource: {Ref: SecretsKmsKeyArn}}, {
+                Ref: 'AWS::NoValue'}]}
+          - Fn::If:
+            - HasSecurityGroup
+            - Effect: Allow
+              Action:
+              - ec2:AssignPrivateIpAddresses
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcs
+              - ec2:UnassignPrivateIpAddresses
+              Resource: '*'
+            - {Ref: 'AWS::NoValue'}
+  SyncFunction:
+    Condition: HasOidcIssuer
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      CodeUri: functions/sync
+      Handler: app.handler
+      Runtime: python3.12
+      Architectures:
+      - x86_64
+      MemorySize: 1024
+      Timeout: 360
+      Layers:
+      - {Ref: RuntimeLayer}
+      - {Ref: ConfigLayer}
+      Role: {'Fn::GetAtt': [SyncRole, Arn]}
+      LoggingConfig:
+        LogGroup: {Ref: SyncLogs}
+      VpcConfig:
+        Fn::If:
+        - HasSecurityGroup
+        - SubnetIds:
+          - {'Fn::If': [HasSubnet1, {Ref: Subnet1}, {Ref: 'AWS::NoValue'}]}
+          - {'Fn::If': [HasSubnet2, {Ref: Subnet2}, {Ref: 'AWS::NoValue'}]}
+          - {'Fn::If': [HasSubnet3, {Ref: Subnet3}, {Ref: 'AWS::NoValue'}]}
+          SecurityGroupIds:
+          - {Ref: SecurityGroup}
+        - {Ref: 'AWS::NoValue'}
+      Environment:
+        Variables:
+          HUBWIRE_CONFIG_DIR: /opt
+          HUBWIRE_STATE_TABLE: {Ref: StateTable}
+          HUBWIRE_BUCKET: {Ref: Bucket}
+          HUBWIRE_STACK: {Ref: 'AWS::StackName'}
+          SCHEMA_REGISTRY_URL: {'Fn::If': [HasSchemaRegistryUrl, {Ref: SchemaRegistryUrl}, {Ref: 'AWS::NoValue'}]}
+          DATAHUB_GMS_URL: {'Fn::If': [HasDataHubGmsUrl, {Ref: DataHubGmsUrl}, {Ref: 'AWS::NoValue'}]}
+          HUBWIRE_SYNC_QUEUE_URL: {Ref: SyncQueue}
+          HUBWIRE_SYNC_SECRETS: '{}'
+          HUBWIRE_TOKEN_KEY: {'Fn::GetAtt': [TokenKey, Arn]}
+          HUBWIRE_ALLOWED_ORIGINS: {Ref: AllowedOrigins}
+  SyncMapping:
+    Condition: HasOidcIssuer
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: {Ref: SyncFunction}
+      EventSourceArn: {'Fn::GetAtt': [SyncQueue, Arn]}
+      BatchSize: 1
+  SyncScheduleRole:
+    Condition: HasOidcIssuer
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - Effect: Allow
+          Principal:
+            Service: scheduler.amazonaws.com
+          Action: sts:AssumeRole
+      Policies:
+      - PolicyName: hubwire
+        PolicyDocument:
+          Version: '2012-10-17'
+          Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: {'Fn::GetAtt': [SyncFunction, Arn]}
+  SyncSchedule:
+    Condition: HasOidcIssuer
+    Type: AWS::Scheduler::Schedule
+    Properties:
+      ScheduleExpression: rate(1 minute)
+      FlexibleTimeWindow:
+        Mode: 'OFF'
+      Target:
+        Arn: {'Fn::GetAtt': [SyncFunction, Arn]}
+        RoleArn: {'Fn::GetAtt': [SyncScheduleRole, Arn]}
+        Input: '{"source": "aws.scheduler"}'
+        RetryPolicy:
+          MaximumRetryAttempts: 0
   HelloDeadLetterQueue:
     Type: AWS::SQS::Queue
     DeletionPolicy: Retain
@@ -1158,6 +1621,15 @@ Outputs:
     Value: {Ref: AlarmTopic}
   Dashboard:
     Value: {Ref: Dashboard}
+  ApiUrl:
+    Condition: HasOidcIssuer
+    Value: {'Fn::GetAtt': [Api, ApiEndpoint]}
+  ConsoleUrl:
+    Condition: HasOidcIssuer
+    Value: {'Fn::Sub': '${Api.ApiEndpoint}/'}
+  SyncQueue:
+    Condition: HasOidcIssuer
+    Value: {Ref: SyncQueue}
   HelloHubwirePipeline:
     Description: Read by `hubwire status` and `dlq`.
     Value: {'Fn::Sub': '{"name": "hello", "enabled": true, "function": "${HelloFunction}", "retry_url": "${HelloRetryQueue}",

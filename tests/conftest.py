@@ -22,6 +22,7 @@ from hubwire.testing.servers import Registry, Server
 from tests.support.catalog import Catalog
 from tests.support.clock import FakeClock
 from tests.support.deployed import Deployed
+from tests.support.managed import Managed
 from tests.support.postgres import postgres_server
 from tests.support.project import Context, Project, Result, block, offset_of
 from tests.support.scheduled import Scheduled
@@ -97,6 +98,11 @@ def recipe(project, rawtree, datahub):
 def scheduled(deployed, cli, recipe, monkeypatch):
     recipe()
     return Scheduled(deployed, cli, monkeypatch)
+
+
+@pytest.fixture
+def managed(deployed, cli, monkeypatch, provider, rawtree, datahub, gravitino):
+    return Managed(deployed, cli, monkeypatch, provider, rawtree, datahub, gravitino)
 
 
 @pytest.fixture

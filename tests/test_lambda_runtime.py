@@ -248,6 +248,7 @@ def build_with(requirement, folder, most=MAX_MIB):
     """Build the runtime layer with a user's own package, as `sam build` does, perhaps with less room."""
     for name in ("runtime", "config"):
         (folder / "layers" / name).mkdir(parents=True, exist_ok=True)
+    shutil.copy(ROOT / "layers/runtime/excludes.txt", folder / "layers/runtime")
     (folder / "layers/runtime/extra-requirements.txt").write_text(requirement)
     program = (
         f"from hubwire.cli.main import main; import hubwire.stack.layer as it; it.MAX_MIB = {most}; main()"

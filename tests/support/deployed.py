@@ -35,7 +35,7 @@ class Deployed:
             "HUBWIRE_CONFIG_DIR": str(project.config),
             "HUBWIRE_PIPELINE": "alerts",
         }
-        self.clock = clock
+        self.project, self.clock = project, clock
         self.sqs, self.s3 = boto3.client("sqs"), boto3.client("s3")
         self.retry_url = self.environment["HUBWIRE_RETRY_QUEUE_URL"]
         self.dead_url = self.environment["HUBWIRE_DEAD_LETTER_QUEUE_URL"]

@@ -27,12 +27,16 @@ class Stack:
         defaults = {name: one["Default"] for name, one in template["Parameters"].items()}
         assert parameters.keys() <= defaults.keys()
         self._values = PSEUDO | defaults | parameters
-        self.resources = {
-            name: self._value(resource)
-            for name, resource in self._template["Resources"].items()
-            if "Condition" not in resource or self._value({"Condition": resource["Condition"]})
+        self._made, outputs = (self._whose_condition_holds(section) for section in ("Resources", "Outputs"))
+        self.resources = self._value(self._made)
+        self.outputs = {name: self._value(one["Value"]) for name, one in outputs.items()}
+
+    def _whose_condition_holds(self, section):
+        return {
+            name: one
+            for name, one in self._template[section].items()
+            if "Condition" not in one or self._value({"Condition": one["Condition"]})
         }
-        self.outputs = {name: self._value(one["Value"]) for name, one in self._template["Outputs"].items()}
 
     @property
     def broken_rules(self):
@@ -78,7 +82,7 @@ class Stack:
         return {key: value for key, child in node.items() if (value := self._value(child)) is not _NOTHING}
 
     def _named(self, name):
-        assert name in self._values or name.split(".")[0] in self._template["Resources"], name
+        assert name in self._values or name.split(".")[0] in self._made, name
         return self._values.get(name, f"<{name}>")
 
     def _call(self, function, *arguments):

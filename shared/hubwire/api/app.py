@@ -1,11 +1,10 @@
 """Puts the routes together, and turns every error into a reply."""
 
 import logging
-from typing import Any
+from typing import Any, Protocol
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 
-from hubwire.api.events import Receiver
 from hubwire.api.replies import RefusalError, reply
 from hubwire.model.errors import HubwireError
 from hubwire.model.redaction import Redactor
@@ -13,9 +12,14 @@ from hubwire.model.redaction import Redactor
 log = logging.getLogger("hubwire")
 
 
-def build_app(receiver: Receiver, redactor: Redactor) -> APIGatewayHttpResolver:
+class Routes(Protocol):
+    def add_routes(self, app: APIGatewayHttpResolver) -> None: ...
+
+
+def build_app(groups: list[Routes], redactor: Redactor) -> APIGatewayHttpResolver:
     app = APIGatewayHttpResolver()
-    receiver.add_routes(app)
+    for group in groups:
+        group.add_routes(app)
 
     @app.not_found
     def not_found(error: Exception) -> Response[Any]:

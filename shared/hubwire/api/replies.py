@@ -8,6 +8,8 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 
 from hubwire.model import jsonio
 
+_MAX_PROBLEMS = 20
+
 
 class RefusalError(Exception):
     def __init__(self, status: int, message: str, **more: Any) -> None:
@@ -16,9 +18,17 @@ class RefusalError(Exception):
         self.more = more
 
 
+def invalid(problems: dict[str, str]) -> RefusalError:
+    """From each field's dotted name and what is wrong with it."""
+    shown = list(problems.items())[:_MAX_PROBLEMS]
+    fields = [{"field": field, "message": message} for field, message in shown]
+    return RefusalError(422, " ".join(f"{field}: {message}" for field, message in shown), fields=fields)
+
+
 def reply(value: Any, status: int = 200) -> Response[Any]:
     headers: dict[str, Any] = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {})
-    return Response(status, "application/json", jsonio.ascii_text(value), headers)
+    headers |= {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return Response(status, "application/json", "" if status == 204 else jsonio.ascii_text(value), headers)
 
 
 def bearer_token(request: BaseProxyEvent) -> str:

@@ -9,17 +9,13 @@ import typer
 
 from hubwire.cli.session import AsJson, Session, count, print_json, print_table, session_of, to_the_second
 from hubwire.cli.targets import Region, StackName, find_targets
-from hubwire.decode.decoder import Decoder
-from hubwire.decode.schemas import Schemas
-from hubwire.handlers.operating import Target
 from hubwire.model import jsonio
-from hubwire.model.errors import ConfigError, DecodeError, HubwireError
-from hubwire.model.event import EVENT_TYPES
+from hubwire.model.errors import ConfigError, HubwireError
 from hubwire.model.letter import Letter
-from hubwire.model.outcome import Outcome
 from hubwire.model.record import place_of
 from hubwire.model.settings import seconds_in
-from hubwire.pipeline.letters import Found, Selection
+from hubwire.pipeline.letters import Found, Selection, event_in
+from hubwire.pipeline.target import Target
 
 app = typer.Typer(
     help="List, read, redrive and drop dead letters.", no_args_is_help=True, rich_markup_mode=None
@@ -109,7 +105,7 @@ def show(
     Example: hubwire dlq show 3f9a1c
     """
     for letter in _choose(context).letters:
-        shown = {**letter.to_dict(), **_readable(letter)}
+        shown = {**letter.to_dict(), **event_in(letter)}
         if not as_json:
             shown.pop("writer_schema", None)
         print_json(shown, indent=None if as_json else 2)
@@ -216,20 +212,3 @@ def _row(letter: Letter) -> list[str]:
     error = error if len(error) <= 160 else f"{error[:157]}..."
     when = to_the_second(letter.failed_at)
     return [letter.id[:12], letter.pipeline, when, place_of(letter.record), failure.stage, error]
-
-
-def _readable(letter: Letter) -> dict[str, Any]:
-    """The letter's event, by the schema that the letter carries; or why there is none."""
-
-    def no_registry(schema_id: object) -> str:
-        raise DecodeError(f"The letter has no schema that fits; its record names schema {schema_id}.")
-
-    value = letter.record.get("value")
-    decoder = Decoder(Schemas(no_registry))
-    try:
-        if value and letter.writer_schema:
-            decoder.offer_schema(value, letter.writer_schema)
-        decoded = decoder.decode(value, EVENT_TYPES) if value else Outcome.IGNORED
-    except DecodeError as error:
-        return {"undecodable": str(error)}
-    return {} if isinstance(decoded, Outcome) else {"event_type": decoded[0], "event": decoded[1]}

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from hubwire import __version__
-from hubwire.cli import backfill, cutover, dlq, doctor, operate, run, stack, sync, test, validate
+from hubwire.cli import backfill, cutover, dlq, doctor, operate, run, serve, stack, sync, test, validate
 from hubwire.cli.session import Session
 from hubwire.model.errors import ConfigError, HubwireError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(stack.init, validate.validate, test.run_cases, run.run, doctor.doctor, stack.stack, cutover.cutover),
-    *(operate.status, operate.pause, operate.resume),
+    *(operate.status, operate.pause, operate.resume, serve.serve),
     *(backfill.backfill, backfill.undo, stack.schema, stack.layer),
 ]
 for command in _COMMANDS:

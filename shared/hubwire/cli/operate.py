@@ -1,13 +1,11 @@
 """hubwire status, pause and resume."""
 
-from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hubwire.cli.session import AsJson, conclude, count, print_json, print_table, printable, session_of
 from hubwire.cli.targets import Region, StackName, find_targets
-from hubwire.handlers.operating import Target
 from hubwire.model.errors import BatchFailedError, ConfigError
 
 Pipeline = Annotated[str, typer.Argument(help="A pipeline's name, or its file.")]
@@ -26,7 +24,7 @@ def status(
 
     Example: hubwire status --stack hubwire
     """
-    found = [_status(target) for target in find_targets(session_of(context), stack, region, pipeline)]
+    found = [target.status() for target in find_targets(session_of(context), stack, region, pipeline)]
     if as_json:
         print_json(found)
         return
@@ -44,28 +42,6 @@ def status(
     for one in found:
         if one["reason"]:
             print(printable(f"\n{one['pipeline']} was {one['reason']}"))
-
-
-def _status(target: Target) -> dict[str, Any]:
-    marks = target.control.read()
-    mappings = target.function.mappings() if target.function else []
-    states = {
-        "stopped": marks.stopped,
-        "paused": marks.paused_at,
-        "disabled": not target.enabled,
-        "impaired": any(one.state != "Enabled" or one.last_result.startswith("PROBLEM") for one in mappings),
-        "running" if target.function else "ready": True,
-    }
-    return {
-        "pipeline": target.name,
-        "state": next(state for state, holds in states.items() if holds),
-        "reason": marks.why_halted,
-        "lag": target.function.lag() if target.function else None,
-        "parked": target.stores.retry.depth(),
-        "dead_letters": target.dead_letters.count(),
-        "backstop": sum(1 for _ in target.backstop.batches()) if target.backstop else None,
-        "mappings": [asdict(mapping) for mapping in mappings],
-    }
 
 
 def pause(

@@ -1,7 +1,7 @@
 """hubwire sync: run, preview and test a recipe here."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,12 +19,11 @@ from hubwire.cli.session import (
 from hubwire.config.sync_file import SyncFile
 from hubwire.handlers.sync import local_sync_stores, sync_stores
 from hubwire.model.catalog import Stored, Write
-from hubwire.model.deadline import Deadline
-from hubwire.model.errors import HubwireError, describe
+from hubwire.model.errors import HubwireError
 from hubwire.stores.local import FILE_NAME, Database
-from hubwire.sync.attempt import RunningAttempt
-from hubwire.sync.run import GRACE, Run
-from hubwire.sync.sources import BUILT_IN, build_source, check_sync, datahub_client
+from hubwire.sync.checks import check_connections, trial
+from hubwire.sync.run import Run
+from hubwire.sync.sources import BUILT_IN, build_source, check_sync
 from hubwire.sync.state import SyncStores
 
 app = typer.Typer(
@@ -107,7 +106,7 @@ def preview(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> No
         raise file.document.error(
             ("source", "type"), f"only {' and '.join(BUILT_IN)} have a preview. Try `sync run --dry-run`."
         )
-    attempt = _attempt(session, file)
+    attempt = trial(file.schedule.limits, session.clock)
     tables = build_source(file, attempt).preview()
     if as_json:
         print_json([vars(table) for table in tables])
@@ -131,25 +130,8 @@ def check_connection(context: typer.Context, sync: Recipe, as_json: AsJson = Fal
     """
     session = session_of(context)
     file = _checked(session, sync)
-    attempt = _attempt(session, file)
-
-    def source() -> str:
-        build_source(file, attempt, dry_run=True).test_connection()
-        if attempt.problems:
-            raise HubwireError(" ".join(attempt.problems))
-        return f"{file.source_type} answers."
-
-    def datahub() -> str:
-        client = datahub_client(file)
-        version = attempt.call("DataHub", client.version)
-        return f"DataHub {version} knows the token as {attempt.call('DataHub', client.actor)}."
-
-    results: dict[str, Any] = {}
-    for check in (source, datahub):
-        try:
-            results[check.__name__] = {"ok": True, "message": check()}
-        except Exception as error:  # noqa: BLE001 - a source of the SDK may raise anything, and it is the result
-            results[check.__name__] = {"ok": False, "message": file.variables.redactor(describe(error))}
+    checks = check_connections(file, trial(file.schedule.limits, session.clock), ["source", "datahub"])
+    results = {name: {"ok": one.ok, "message": one.message} for name, one in checks.items()}
     if as_json:
         print_json(results)
     else:
@@ -169,11 +151,6 @@ def _checked(session: Session, name_or_path: str) -> SyncFile:
     for warning in check_sync(file):
         session.warn(warning)
     return file
-
-
-def _attempt(session: Session, file: SyncFile) -> RunningAttempt:
-    limits = file.schedule.limits
-    return RunningAttempt("hubwire-check", limits, Deadline(limits.duration + GRACE, session.clock))
 
 
 def _scratch_copy(session: Session, stores: SyncStores, name: str) -> SyncStores:

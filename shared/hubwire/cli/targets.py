@@ -6,12 +6,10 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import Session
-from hubwire.config.pipeline_file import PipelineFile
-from hubwire.config.project import load_all, pipeline_paths
-from hubwire.handlers.operating import Target, targets_in_stack
+from hubwire.handlers.operating import targets_here, targets_in_stack
 from hubwire.model.errors import ConfigError
 from hubwire.model.names import suggest
-from hubwire.stores.local import Database
+from hubwire.pipeline.target import Target
 
 StackName = Annotated[
     str | None,
@@ -27,8 +25,10 @@ def find_targets(
     if pipeline and Path(pipeline).is_file():
         pipeline = session.pipeline_file(pipeline).name
         if not stack:
-            return [_here(session, pipeline)]
-    targets = targets_in_stack(session.clock, stack, region) if stack else _all_here(session, pipeline)
+            return [Target(pipeline, session.wiring.stores(pipeline))]
+    targets = (
+        targets_in_stack(session.clock, stack, region) if stack else targets_here(session.wiring, pipeline)
+    )
     if pipeline is None:
         return targets
     if named := [target for target in targets if target.name == pipeline]:
@@ -37,25 +37,3 @@ def find_targets(
     raise ConfigError.of(
         f"{where} has no pipeline {pipeline}. {suggest(pipeline, [one.name for one in targets])}"
     )
-
-
-def _all_here(session: Session, pipeline: str | None) -> list[Target]:
-    environment = session.environment
-    if environment.aws_stores:
-        # Those queues are one pipeline's, and only the environment or the call can say whose.
-        if name := environment.get("HUBWIRE_PIPELINE") or pipeline:
-            return [_here(session, name)]
-        raise ConfigError.of(
-            "The environment names stores in AWS. Set HUBWIRE_PIPELINE to say whose they are."
-        )
-    names = Database(environment.home, session.clock).pipelines()
-    paths = pipeline_paths(environment.config_dir) if environment.config_dir.is_dir() else []
-    files, problems = load_all(PipelineFile, paths, session.wiring.variables)
-    names |= {file.name for file in files}
-    for problem in problems:
-        session.tell(str(problem))
-    return [_here(session, name) for name in sorted(names)]
-
-
-def _here(session: Session, name: str) -> Target:
-    return Target(name, session.wiring.stores(name))

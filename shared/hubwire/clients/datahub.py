@@ -40,6 +40,7 @@ class DataHubClient:
         settings: DataHubSettings,
         locate: Callable[[str | None], str | None],
         oauth: ClientCredentials | None = None,
+        http: HttpClient | None = None,
     ) -> None:
         self._oauth = oauth
         server = settings.server.rstrip("/")
@@ -48,7 +49,9 @@ class DataHubClient:
         self._timeout = settings.timeout_sec
         files = (settings.ca_certificate_path, settings.client_certificate_path, settings.client_key_path)
         ca, certificate, key = map(locate, files)
-        self._http = HttpClient(Tls(ca, certificate, key, verify=not settings.disable_ssl_verification))
+        self._http = http or HttpClient(
+            Tls(ca, certificate, key, verify=not settings.disable_ssl_verification)
+        )
         token = {"Authorization": f"Bearer {settings.token.strip()}"} if settings.token else {}
         self._headers = {
             "Content-Type": "application/json",

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
@@ -109,11 +110,12 @@ class HttpClient:
         timeout: float,
     ) -> Response:
         give_up = time.monotonic() + timeout
-        raw = self._pool(scheme).urlopen(
+        raw = self._open(
+            scheme,
             method,
             url,
+            headers,
             body=body,
-            headers=headers,
             timeout=urllib3.Timeout(total=timeout, connect=min(timeout, self._connect_timeout)),
             retries=False,
             redirect=False,
@@ -134,6 +136,11 @@ class HttpClient:
         finally:
             raw.release_conn()
         return Response(raw.status, raw.headers, bytes(content))
+
+    def _open(
+        self, scheme: str, method: str, url: str, headers: Mapping[str, str], **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        return self._pool(scheme).urlopen(method, url, headers=headers, **options)
 
     def _pool(self, scheme: str) -> urllib3.PoolManager:
         if scheme not in self._pools:

@@ -11,6 +11,7 @@ from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.models import Block, DataHubSettings, Identity
 from hubwire.config.variables import Variables, names_in
+from hubwire.model.errors import ConfigError
 from hubwire.model.settings import Duration, StrictModel
 
 SOURCE: KeyPath = ("source", "config")
@@ -125,3 +126,19 @@ class SyncFile(ConfigFile):
         text = repr(self.document.data)
         used = sorted((name, self.variables.committed.get(name, "")) for name in names_in(text))
         return blake2b(f"{text}{used}".encode(errors="backslashreplace"), digest_size=8).hexdigest()
+
+    def has_changed(self) -> bool:
+        """Whether the file on disk is now another recipe, or gone."""
+        try:
+            stamp = self.path.stat().st_mtime_ns
+            if stamp not in self._unchanged_at:
+                if SyncFile.load(self.path, self.variables).fingerprint != self.fingerprint:
+                    return True
+                self._unchanged_at.add(stamp)
+        except (OSError, ConfigError):
+            return True
+        return False
+
+    @cached_property
+    def _unchanged_at(self) -> set[int]:
+        return set()

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
-
-from hubwire.api.app import build_app
+from hubwire.api.app import Routes, build_app
 from hubwire.api.events import Receiver
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
@@ -24,22 +22,40 @@ _GATEWAY_WAITS = 29
 
 class ApiHandler:
     def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
-        self._environment = Environment(environment)
-        self._wiring = Wiring(self._environment, clock or Clock())
+        self._wiring = Wiring(Environment(environment), clock or Clock())
 
     def __call__(self, event: Any, context: Any) -> dict[str, Any]:
         self._telemetry.begin(getattr(context, "aws_request_id", None))
+        return self._api(event, context)
+
+    @cached_property
+    def _api(self) -> "Api":
+        return Api(self._wiring)
+
+    @cached_property
+    def _telemetry(self) -> Telemetry:
+        return Telemetry(self._wiring.environment, self._wiring.variables.redactor)
+
+
+class Api:
+    """The routes. With neither an issuer nor `hubwire serve`'s token, only those for events."""
+
+    def __init__(self, wiring: Wiring, local_token: str | None = None) -> None:
+        self._wiring = wiring
+        groups: list[Routes] = [Receiver(lambda name: self._receiving.get(name), wiring.inbox, wiring.clock)]
+        if local_token or wiring.environment.get("HUBWIRE_OIDC_ISSUER"):
+            from hubwire.handlers.management import build_site
+
+            groups.append(build_site(wiring, local_token))
+        self._app = build_app(groups, wiring.variables.redactor)
+
+    def __call__(self, event: Any, context: Any = None) -> dict[str, Any]:
         with Deadline(_GATEWAY_WAITS, self._wiring.clock).in_force():
             return self._app.resolve(event, context)
 
     @cached_property
-    def _app(self) -> APIGatewayHttpResolver:
-        wiring = self._wiring
-        return build_app(Receiver(self._receiving.get, wiring.inbox, wiring.clock), wiring.variables.redactor)
-
-    @cached_property
     def _receiving(self) -> dict[str, PipelineFile]:
-        environment = self._environment
+        environment = self._wiring.environment
         files, problems = load_all(
             PipelineFile, pipeline_paths(environment.config_dir), self._wiring.variables
         )
@@ -51,7 +67,3 @@ class ApiHandler:
             for file in files
             if file.enabled and file.is_http
         }
-
-    @cached_property
-    def _telemetry(self) -> Telemetry:
-        return Telemetry(self._environment, self._wiring.variables.redactor)

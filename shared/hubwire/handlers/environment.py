@@ -27,6 +27,9 @@ class Environment:
     def get(self, name: str) -> str | None:
         return self.values.get(name) or None
 
+    def listed(self, name: str) -> list[str]:
+        return [one.strip() for one in (self.get(name) or "").split(",") if one.strip()]
+
     @property
     def sam_local(self) -> bool:
         return self.get("AWS_SAM_LOCAL") == "true"

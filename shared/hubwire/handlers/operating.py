@@ -1,38 +1,24 @@
-"""A deployed stack's pipelines, found through its outputs."""
+"""Finds pipelines: a deployed stack's through its outputs, or this machine's."""
 
-from dataclasses import dataclass
+import logging
 
 from hubwire.clients.aws import Aws, AwsError
 from hubwire.clients.mappings import Function
+from hubwire.config.pipeline_file import PipelineFile
+from hubwire.config.project import load_all, pipeline_paths
+from hubwire.handlers.wiring import Wiring
 from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import ConfigError
 from hubwire.model.names import OUTPUT_SUFFIX
-from hubwire.pipeline.control import Control
-from hubwire.pipeline.letters import DeadLetters
+from hubwire.pipeline.target import Target
 from hubwire.stores.aws import S3Blobs, aws_stores
 from hubwire.stores.backstop import Backstop
-from hubwire.stores.base import Stores
-from hubwire.stores.mailbox import Mailbox
+from hubwire.stores.local import Database
+
+log = logging.getLogger("hubwire")
 
 _LONGEST_INVOCATION = 900
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    stores: Stores
-    function: Function | None = None
-    backstop: Backstop | None = None
-    enabled: bool = True
-
-    @property
-    def control(self) -> Control:
-        return Control(self.stores.state, self.name)
-
-    @property
-    def dead_letters(self) -> DeadLetters:
-        return DeadLetters(Mailbox(self.name, self.stores), self.backstop)
 
 
 def stack_outputs(aws: Aws, stack: str) -> dict[str, str]:
@@ -70,3 +56,21 @@ def targets_in_stack(clock: Clock, stack: str, region: str | None) -> list[Targe
         )
         for one in sorted(found, key=lambda one: one["name"])
     ]
+
+
+def targets_here(wiring: Wiring, pipeline: str | None = None) -> list[Target]:
+    environment = wiring.environment
+    if environment.aws_stores:
+        # Those queues are one pipeline's, and only the environment or the call can say whose.
+        if name := environment.get("HUBWIRE_PIPELINE") or pipeline:
+            return [Target(name, wiring.stores(name))]
+        raise ConfigError.of(
+            "The environment names stores in AWS. Set HUBWIRE_PIPELINE to say whose they are."
+        )
+    names = Database(environment.home, wiring.clock).pipelines()
+    paths = pipeline_paths(environment.config_dir) if environment.config_dir.is_dir() else []
+    files, problems = load_all(PipelineFile, paths, wiring.variables)
+    names |= {file.name for file in files}
+    for problem in problems:
+        log.error("%s", problem)
+    return [Target(name, wiring.stores(name)) for name in sorted(names)]

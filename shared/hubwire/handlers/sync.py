@@ -5,13 +5,17 @@ from functools import cached_property
 from typing import Any
 
 from hubwire.clients.aws import Aws
+from hubwire.clients.public import origin
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.telemetry import Telemetry
 from hubwire.handlers.wiring import Wiring
 from hubwire.model.deadline import Clock
-from hubwire.model.errors import HubwireError
+from hubwire.model.errors import ConfigError, HubwireError
+from hubwire.model.metrics import SAVED_SYNCS
 from hubwire.stores.aws import DynamoState, S3Blobs, SqsQueue
 from hubwire.stores.local import Database, LocalBlobs, LocalQueue, LocalState
+from hubwire.stores.vault import KmsVault, LocalVault, Vault
+from hubwire.sync.definitions import Definitions
 from hubwire.sync.service import SyncService
 from hubwire.sync.state import SyncStores
 
@@ -32,6 +36,25 @@ def local_sync_stores(database: Database) -> SyncStores:
     return SyncStores(LocalState(database), LocalQueue(database, "", "sync"), LocalBlobs(database))
 
 
+def definitions(wiring: Wiring) -> Definitions:
+    environment = wiring.environment
+    vault: Vault = LocalVault(environment.home)
+    if environment.aws_sync_stores:
+        vault = KmsVault(wiring.aws, environment.get("HUBWIRE_TOKEN_KEY"))
+    try:
+        allowed = frozenset(map(origin, environment.listed("HUBWIRE_ALLOWED_ORIGINS")))
+    except ValueError:
+        message = "HUBWIRE_ALLOWED_ORIGINS should be origins like https://host:8443, with commas between."
+        raise ConfigError.of(message) from None
+    return Definitions(sync_stores(wiring), vault, wiring.variables.redactor, allowed)
+
+
+def sync_service(wiring: Wiring) -> SyncService:
+    environment = wiring.environment
+    secrets = environment.by_slug("HUBWIRE_SYNC_SECRETS")
+    return SyncService(environment.config_dir, wiring.variables, secrets, definitions(wiring), wiring.clock)
+
+
 class SyncHandler:
     def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
         self._environment = Environment(environment)
@@ -48,7 +71,7 @@ class SyncHandler:
                     self._work(message["body"], seconds())
                 return {"batchItemFailures": []}
             case {"source": "aws.scheduler" | "aws.events"}:
-                totals = self._service.tick(self._telemetry.publish_health)
+                totals = self._service.tick(self._publish_health)
                 queue = self._service.stores.queue
                 # No mapping polls a local queue.
                 for message in queue.receive(_LONGEST_INVOCATION) if isinstance(queue, LocalQueue) else []:
@@ -59,6 +82,11 @@ class SyncHandler:
             "This is not an event from the scheduler or from aws:sqs. See events/schedule.json."
         )
 
+    def _publish_health(self, name: str, failing: bool, overdue: bool) -> None:
+        # A stack without the API should not pay for these metrics.
+        if name != SAVED_SYNCS or self._environment.get("HUBWIRE_TOKEN_KEY"):
+            self._telemetry.publish_health(name, failing, overdue)
+
     def _work(self, body: str, seconds: float) -> None:
         ending = self._service.work(body, seconds)
         if ending and ending.hung:
@@ -67,11 +95,7 @@ class SyncHandler:
 
     @cached_property
     def _service(self) -> SyncService:
-        environment, wiring = self._environment, self._wiring
-        secrets = environment.by_slug("HUBWIRE_SYNC_SECRETS")
-        return SyncService(
-            environment.config_dir, wiring.variables, secrets, sync_stores(wiring), wiring.clock
-        )
+        return sync_service(self._wiring)
 
     @cached_property
     def _telemetry(self) -> Telemetry:

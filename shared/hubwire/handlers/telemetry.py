@@ -20,7 +20,9 @@ class _RedactingFormatter(LambdaPowertoolsFormatter):
         self._redactor = redactor
 
     def serialize(self, log: Any) -> str:
-        return super().serialize(self._redacted(log))
+        # It holds no secret, and whoever gave their own name as a token could otherwise mask it there.
+        audit = {key: value for key, value in log.items() if key == "audit" and log.get("level") == "INFO"}
+        return super().serialize(self._redacted(log) | audit)
 
     def _redacted(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -1,7 +1,7 @@
 """Users' patterns run on RE2, which no input can make slow."""
 
 import re
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any
 
 import re2
@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 MAX_BYTES = 512
 
 
-@cache
+@lru_cache(4096)
 def compiled(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors, options.max_mem = False, 2**20

@@ -44,7 +44,7 @@ def http_url(text: str) -> str:
     return text
 
 
-def _secure_url(text: str) -> str:
+def secure_url(text: str) -> str:
     parts = urlsplit(text := http_url(text))
     if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "localhost", "::1"):
         raise ValueError("should be an https address")
@@ -69,7 +69,7 @@ def seconds_in(duration: Any) -> float:
 
 Duration = Annotated[float, BeforeValidator(seconds_in)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
-SecureUrl = Annotated[str, AfterValidator(_secure_url)]
+SecureUrl = Annotated[str, AfterValidator(secure_url)]
 """Plain HTTP only on loopback."""
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 OneOrMore = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

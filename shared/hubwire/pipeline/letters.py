@@ -1,10 +1,16 @@
 """Operating on dead letters and the backstop. A redriven letter is deleted only once it is parked."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from hubwire.decode.decoder import Decoder
+from hubwire.decode.schemas import Schemas
+from hubwire.model.errors import DecodeError
+from hubwire.model.event import EVENT_TYPES
 from hubwire.model.letter import Letter
+from hubwire.model.outcome import Outcome
 from hubwire.stores.backstop import AbandonedBatch, Backstop
 from hubwire.stores.mailbox import Mailbox
 
@@ -42,12 +48,14 @@ class Found:
 class DeadLetters:
     mailbox: Mailbox
     backstop: Backstop | None
+    browsing: float = math.inf
+    """How many messages of the dead-letter queue one call may look at."""
 
     def find(self, selection: Selection) -> list[Found]:
         """Oldest first."""
-        self.mailbox.reconcile()
+        self.mailbox.reconcile(self.browsing)
         archived: dict[str, Found] = {}
-        for key, letter in self.mailbox.dead_letters():
+        for key, letter in self.mailbox.dead_letters(self.mailbox.archived(selection.ids)):
             if selection.holds(letter):
                 earlier = archived.get(letter.id)
                 archived[letter.id] = Found(letter, [*(earlier.keys if earlier else []), key])
@@ -58,6 +66,17 @@ class DeadLetters:
             if selection.holds(letter)
         ]
         return sorted([*archived.values(), *abandoned], key=lambda found: found.letter.failed_at)
+
+    def page(self, offset: int, size: int) -> tuple[list[Letter], int]:
+        """Some of the backstop's letters and then the archive's, oldest first; and how many there are."""
+        mailbox = self.mailbox
+        if mailbox.stores.dead.depth() > mailbox.count_archived():
+            mailbox.reconcile(self.browsing)
+        abandoned = [letter for batch in self._abandoned() for letter in batch.letters(mailbox.pipeline)]
+        keys = mailbox.archived()
+        first, last = (max(at - len(abandoned), 0) for at in (offset, offset + size))
+        letters = [*abandoned[offset : offset + size], *dict(mailbox.dead_letters(keys[first:last])).values()]
+        return letters, len(abandoned) + len(keys)
 
     def count(self) -> int:
         """Without reading any. The queue may hold letters that the archive does not yet."""
@@ -93,7 +112,7 @@ class DeadLetters:
             # A batch is one object, so what was not selected of it moves to the archive.
             list(self.mailbox.bury(one for one in batch.letters(self.mailbox.pipeline) if one.id not in ids))
             self._delete(batch)
-        self.mailbox.reconcile()
+        self.mailbox.reconcile(self.browsing)
 
     def _abandoned(self) -> Iterable[AbandonedBatch]:
         return self.backstop.batches() if self.backstop else []
@@ -101,3 +120,20 @@ class DeadLetters:
     def _delete(self, batch: AbandonedBatch) -> None:
         assert self.backstop is not None
         self.backstop.blobs.delete(batch.key)
+
+
+def event_in(letter: Letter) -> dict[str, Any]:
+    """The letter's event, by the schema that the letter carries; or why there is none."""
+
+    def no_registry(schema_id: object) -> str:
+        raise DecodeError(f"The letter has no schema that fits; its record names schema {schema_id}.")
+
+    value = letter.record.get("value")
+    decoder = Decoder(Schemas(no_registry))
+    try:
+        if value and letter.writer_schema:
+            decoder.offer_schema(value, letter.writer_schema)
+        decoded = decoder.decode(value, EVENT_TYPES) if value else Outcome.IGNORED
+    except DecodeError as error:
+        return {"undecodable": str(error)}
+    return {} if isinstance(decoded, Outcome) else {"event_type": decoded[0], "event": decoded[1]}

@@ -7,8 +7,8 @@ from hubwire.config.pipeline_file import SOURCE
 from hubwire.model.errors import Problem
 from hubwire.model.names import slug
 from hubwire.pipeline.plan import Plan
-from hubwire.stack import needs
-from hubwire.stack.cfn import Json, Parts, allow, attribute, ref, resource, sub, when
+from hubwire.stack import console, needs
+from hubwire.stack.cfn import Condition, Json, Parts, allow, attribute, ref, resource, sub, when
 from hubwire.stack.cluster import NETWORK_ACTIONS, stack_access
 from hubwire.stack.shared import function, log_group, role
 
@@ -23,17 +23,18 @@ def obstacles(plans: list[Plan]) -> Iterator[Problem]:
         yield plan.file.document.problem(("source", "type"), message)
 
 
-def api_parts(plans: list[Plan]) -> Parts:
+def api_parts(plans: list[Plan], has_console: Condition) -> Parts:
     receiving = {slug(one.file.name): one for one in plans if one.file.is_http}
-    if not receiving:
-        return Parts()
     ids = {name: needs.logical_name(plan.file) for name, plan in receiving.items()}
     secrets = {
         name: f"{ids[name]}Secret" for name, plan in receiving.items() if needs.pipeline_has_secret(plan)
     }
+    # With no other reason for the function, its own condition is the console's.
+    with_console = has_console if receiving else True
     variables = {
         "HUBWIRE_INBOXES": _by_slug({name: f"{prefix}InboxQueue" for name, prefix in ids.items()}),
         "HUBWIRE_PIPELINE_SECRETS": _by_slug(secrets),
+        **{name: when(with_console, value) for name, value in console.variables().items()},
     }
     named = [
         one
@@ -45,7 +46,8 @@ def api_parts(plans: list[Plan]) -> Parts:
         *(allow("sqs:SendMessage", attribute(f"{prefix}InboxQueue")) for prefix in ids.values()),
         *(allow("secretsmanager:GetSecretValue", ref(secret)) for secret in secrets.values()),
         *(allow(needed.action, sub(needed.resource)) for needed in dict.fromkeys(named)),
-        when("HasSecretsKmsKeyArn", allow("kms:Decrypt", ref("SecretsKmsKeyArn"))),
+        *(when(with_console, one) for one in console.statements(plans)),
+        when(bool(receiving) and "HasSecretsKmsKeyArn", allow("kms:Decrypt", ref("SecretsKmsKeyArn"))),
         when("HasSecurityGroup", allow(NETWORK_ACTIONS, "*")),
     ]
     resources = {
@@ -56,9 +58,15 @@ def api_parts(plans: list[Plan]) -> Parts:
         **{
             f"ApiEvents{method.title()}Route": _route(f"{method} /events/{{pipeline}}")
             for method in ("POST", "OPTIONS")
+            if receiving
         },
     }
-    return Parts(resources, {"ApiUrl": {"Value": attribute("Api", "ApiEndpoint")}})
+    common = Parts(resources, {"ApiUrl": {"Value": attribute("Api", "ApiEndpoint")}})
+    own = Parts(
+        {"ApiConsoleRoute": _route("$default"), "TokenKey": console.token_key()},
+        {"ConsoleUrl": {"Value": sub("${Api.ApiEndpoint}/")}},
+    )
+    return common.only_if(bool(receiving) or has_console) | own.only_if(has_console)
 
 
 def _by_slug(resources: dict[str, str]) -> object:

@@ -17,6 +17,18 @@ class Parts:
     resources: Json = field(default_factory=dict)
     outputs: Json = field(default_factory=dict)
 
+    def __or__(self, other: "Parts") -> "Parts":
+        return Parts(self.resources | other.resources, self.outputs | other.outputs)
+
+    def only_if(self, condition: Condition) -> "Parts":
+        if isinstance(condition, bool):
+            return self if condition else Parts()
+        resources, outputs = (
+            {name: {"Condition": condition, **one} for name, one in section.items()}
+            for section in (self.resources, self.outputs)
+        )
+        return Parts(resources, outputs)
+
 
 def ref(name: str) -> Json:
     return {"Ref": name}

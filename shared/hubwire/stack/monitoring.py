@@ -4,10 +4,18 @@ import json
 from typing import Any
 
 from hubwire.config.sync_file import SyncFile
-from hubwire.model.metrics import EVENT_AGE, FAILING, NAMESPACE, OUTCOME_METRICS, OVERDUE, STOPPED
+from hubwire.model.metrics import (
+    EVENT_AGE,
+    FAILING,
+    NAMESPACE,
+    OUTCOME_METRICS,
+    OVERDUE,
+    SAVED_SYNCS,
+    STOPPED,
+)
 from hubwire.model.names import slug
 from hubwire.pipeline.plan import Plan
-from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub
+from hubwire.stack.cfn import Condition, Json, Parts, attribute, policy, ref, resource, sub
 from hubwire.stack.needs import logical_name
 from hubwire.stack.shared import queue
 
@@ -15,7 +23,7 @@ Metric = tuple[str, str, dict[str, str]]
 """A namespace, a name, and dimensions whose values may use `${...}`."""
 
 
-def monitoring_parts(plans: list[Plan], syncs: list[SyncFile]) -> Parts:
+def monitoring_parts(plans: list[Plan], syncs: list[SyncFile], has_console: Condition) -> Parts:
     subscription = {"TopicArn": ref("AlarmTopic"), "Protocol": "email", "Endpoint": ref("AlarmEmail")}
     resources = {
         # CloudWatch cannot publish to a topic under AWS's own key, and an alarm holds no event.
@@ -27,16 +35,21 @@ def monitoring_parts(plans: list[Plan], syncs: list[SyncFile]) -> Parts:
     for plan in plans:
         resources |= {f"{logical_name(plan.file)}{name}Alarm": alarm for name, alarm in _alarms(plan).items()}
     for file in filter(lambda one: one.enabled, syncs):
-        failing, overdue = _health(file)
-        name, advice = slug(file.name), "See `hubwire sync status`."
-        resources |= {
-            f"{logical_name(file)}SyncFailingAlarm": _alarm(f"{name} is failing. {advice}", failing, 1),
-            # The dispatcher publishes this every minute, so silence means that it is not running.
-            f"{logical_name(file)}SyncOverdueAlarm": _alarm(
-                f"{name} is overdue. {advice}", overdue, 1, periods=3, missing="breaching"
-            ),
-        }
-    return Parts(resources, {name: {"Value": ref(name)} for name in ("AlarmTopic", "Dashboard")})
+        resources |= _sync_alarms(f"{logical_name(file)}Sync", file.name, slug(file.name))
+    saved = Parts(_sync_alarms("SavedSyncs", SAVED_SYNCS, "A sync that was saved through the API"))
+    outputs = {name: {"Value": ref(name)} for name in ("AlarmTopic", "Dashboard")}
+    return Parts(resources, outputs) | saved.only_if(has_console)
+
+
+def _sync_alarms(prefix: str, name: str, subject: str) -> Json:
+    (failing, overdue), advice = _health(name), "See `hubwire sync status`."
+    return {
+        f"{prefix}FailingAlarm": _alarm(f"{subject} is failing. {advice}", failing, 1),
+        # The dispatcher publishes this every minute, so silence means that it is not running.
+        f"{prefix}OverdueAlarm": _alarm(
+            f"{subject} is overdue. {advice}", overdue, 1, periods=3, missing="breaching"
+        ),
+    }
 
 
 class _Metrics:
@@ -54,10 +67,9 @@ class _Metrics:
         return "AWS/SQS", name, {"QueueName": f"${{{self._id}{which}Queue.QueueName}}"}
 
 
-def _health(file: SyncFile) -> list[Metric]:
+def _health(sync: str) -> list[Metric]:
     return [
-        (NAMESPACE, name, {"Stack": "${AWS::StackName}", "Sync": slug(file.name)})
-        for name in (FAILING, OVERDUE)
+        (NAMESPACE, name, {"Stack": "${AWS::StackName}", "Sync": slug(sync)}) for name in (FAILING, OVERDUE)
     ]
 
 
@@ -150,7 +162,7 @@ def _dashboard(plans: list[Plan], syncs: list[SyncFile]) -> Any:
                 [metrics.function(one) for one in ("Invocations", "Errors", "Throttles")],
             ),
         ]
-    widgets += [_graph(f"{slug(file.name)}: sync", "Maximum", _health(file)) for file in syncs]
+    widgets += [_graph(f"{slug(file.name)}: sync", "Maximum", _health(file.name)) for file in syncs]
     return sub('{"widgets": [\n' + ",\n".join(map(json.dumps, widgets)) + "\n]}\n")
 
 

@@ -18,7 +18,20 @@ _OPTIONAL = {
     "SchemaRegistryUrl": "The value of SCHEMA_REGISTRY_URL in pipeline files.",
     "DataHubGmsUrl": "The value of DATAHUB_GMS_URL in pipeline files.",
     "AlarmEmail": "An address to subscribe to the alarm topic.",
+    "OidcIssuer": "Who signs people in to the console and the sync API. Leave empty for neither.",
 }
+CONSOLE_SETTINGS = {
+    "OidcClientId": ("HUBWIRE_OIDC_CLIENT_ID", "", "The console's public client at the issuer."),
+    "OidcAudience": ("HUBWIRE_OIDC_AUDIENCE", "", "Other audiences that a token may have, with commas."),
+    "OidcScope": ("HUBWIRE_OIDC_SCOPE", "openid profile email", "What the console asks the issuer for."),
+    "OidcGroupsClaim": ("HUBWIRE_OIDC_GROUPS_CLAIM", "groups", "The claim that lists a person's groups."),
+    "AdminGroup": ("HUBWIRE_ADMIN_GROUP", "hubwire-admins", "The group that may change and operate."),
+    "MemberGroup": ("HUBWIRE_MEMBER_GROUP", "hubwire-members", "The group that may read. * is everyone."),
+    "AllowedOrigins": ("HUBWIRE_ALLOWED_ORIGINS", "", "Private origins for saved syncs, with commas."),
+    "CatalogUrl": ("HUBWIRE_CATALOG_URL", "", "DataHub's web interface, for the console to link to."),
+}
+"""Each one's variable, default and description."""
+HAS_CONSOLE = "HasOidcIssuer"
 AUTH_CONDITIONS = {"SCRAM-SHA-256": "AuthIsScram256", "PLAIN": "AuthIsPlain", "MTLS": "AuthIsMtls"}
 
 
@@ -37,6 +50,10 @@ def parameters() -> Json:
         **brokers,
         "KafkaAuth": auth,
         **optional,
+        **{
+            name: {"Type": "String", "Default": default, "Description": f"{text} Only with OidcIssuer."}
+            for name, (_, default, text) in CONSOLE_SETTINGS.items()
+        },
         "UsesGlueSchemaRegistry": {
             "Type": "String",
             "Default": "false",
@@ -63,8 +80,13 @@ def conditions() -> Json:
     }
 
 
-def rules() -> Json:
+def rules(uses_cluster: bool, offers_console: bool) -> Json:
     """CloudFormation checks these before it creates anything."""
+    client = _rule(_is_set("OidcIssuer"), _is_set("OidcClientId"), "OidcIssuer needs OidcClientId.")
+    return (_cluster_rules() if uses_cluster else {}) | ({"OidcClient": client} if offers_console else {})
+
+
+def _cluster_rules() -> Json:
     msk, brokers = _is_set("MskClusterArn"), _is_set("KafkaBootstrapServers")
     secret, group = _is_set("KafkaSecretArn"), _is_set("SecurityGroup")
     needs_secret = _not({"Fn::Contains": [["IAM", "NONE"], ref("KafkaAuth")]})

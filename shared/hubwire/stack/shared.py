@@ -29,7 +29,7 @@ def shared_parts() -> Parts:
         "StateTable": _table(),
         **_bucket("Bucket", {"LifecycleConfiguration": {"Rules": [expire_records]}}),
         # Lambda picks the keys here, so a role has to be allowed the whole bucket. That is why it is a second
-        # one: no role can read it, and no pipeline can overwrite another's archive.
+        # one: no pipeline can read it, or overwrite another's archive.
         **_bucket(
             "BackstopBucket",
             {"NotificationConfiguration": {"EventBridgeConfiguration": {"EventBridgeEnabled": True}}},

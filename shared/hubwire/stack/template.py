@@ -1,6 +1,7 @@
 """The whole template."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
 from hubwire.pipeline.plan import Plan, plan_files
 from hubwire.stack import api, needs, overrides, sync
-from hubwire.stack.cfn import Json
+from hubwire.stack.cfn import Condition, Json
 from hubwire.stack.monitoring import monitoring_parts
-from hubwire.stack.parameters import conditions, parameters, rules
+from hubwire.stack.parameters import HAS_CONSOLE, conditions, parameters, rules
 from hubwire.stack.pipeline import PipelineResources
 from hubwire.stack.shared import shared_parts
 from hubwire.sync.sources import check_syncs
+
+log = logging.getLogger("hubwire")
 
 TEMPLATE = Path("template.yaml")
 MAX_RESOURCES = 500
@@ -42,26 +45,35 @@ def render_template(project: Path) -> str:
     if problems:
         raise ConfigError(*problems)
     plans.sort(key=lambda plan: plan.file.name)
-    template = overrides.apply_overrides(
-        _generate(plans, sorted(syncs, key=lambda file: file.name)), project / overrides.FILE_NAME
-    )
+    syncs.sort(key=lambda file: file.name)
+    try:
+        return _render(project, plans, syncs, HAS_CONSOLE)
+    except ConfigError as error:
+        # A pipeline may have a name or the room that the console would need.
+        text = _render(project, plans, syncs, False)
+        log.warning("warning: The template offers no console, because with it: %s", error)
+        return text
+
+
+def _render(project: Path, plans: list[Plan], syncs: list[SyncFile], has_console: Condition) -> str:
+    template = overrides.apply_overrides(_generate(plans, syncs, has_console), project / overrides.FILE_NAME)
     template = _without_unused(template)
     text = _HEADER + yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=120, default_flow_style=False)
     if len(template["Resources"]) > MAX_RESOURCES or len(text) > MAX_BYTES:
         raise ConfigError.of(
             f"these {len(plans)} pipelines need {len(template['Resources'])} resources and {len(text):,} "
             f"bytes, and a stack holds {MAX_RESOURCES} and {MAX_BYTES:,}. Split them over two projects.",
-            config,
+            project / needs.CONFIG,
         )
     return text
 
 
-def _generate(plans: list[Plan], syncs: list[SyncFile]) -> Json:
+def _generate(plans: list[Plan], syncs: list[SyncFile], has_console: Condition) -> Json:
     parts = [
         shared_parts(),
-        monitoring_parts(plans, syncs),
-        api.api_parts(plans),
-        *([sync.sync_parts(syncs)] if syncs else []),
+        monitoring_parts(plans, syncs, has_console),
+        api.api_parts(plans, has_console),
+        sync.sync_parts(syncs, has_console),
     ]
     owners = {name: "the stack itself" for part in parts for name in part.resources}
     problems: list[Problem] = []
@@ -73,14 +85,13 @@ def _generate(plans: list[Plan], syncs: list[SyncFile]) -> Json:
         owners |= dict.fromkeys(parts[-1].resources, str(plan.file.path))
     if problems:
         raise ConfigError(*problems)
+    uses_cluster = any(not (plan.file.lambda_settings.cluster or plan.file.is_http) for plan in plans)
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Transform": "AWS::Serverless-2016-10-31",
         "Description": "Hubwire pipelines for DataHub",
         "Parameters": parameters(),
-        "Rules": rules()
-        if any(not (plan.file.lambda_settings.cluster or plan.file.is_http) for plan in plans)
-        else {},
+        "Rules": rules(uses_cluster, bool(has_console)),
         "Conditions": conditions(),
         "Resources": {name: value for part in parts for name, value in part.resources.items()},
         "Outputs": {name: value for part in parts for name, value in part.outputs.items()},

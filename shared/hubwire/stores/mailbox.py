@@ -8,6 +8,7 @@ from hubwire.model.errors import UnavailableError
 from hubwire.model.letter import VERSION, Letter, NewerFormatError, iso_time
 from hubwire.model.names import slug
 from hubwire.model.outcome import Failure
+from hubwire.model.parallel import in_order
 from hubwire.model.record import file_record, record_id
 from hubwire.stores.base import MAX_MESSAGE_BYTES, MAX_MESSAGES, Message, Queue, Stores
 
@@ -16,6 +17,7 @@ LARGE_RECORDS = "records"
 MAX_DELAY = 900
 """The longest that SQS holds a new message back."""
 _BROWSING_SECONDS = 600
+_READERS = 8
 
 
 class UnreadableLetterError(Exception):
@@ -56,10 +58,17 @@ class Mailbox:
             letter = Letter(self.pipeline, record_id(record), failure, message.sent_at, record)
             raise UnreadableLetterError(letter) from None
 
-    def dead_letters(self) -> Iterator[tuple[str, Letter]]:
-        """The archive, oldest first, with each letter's key."""
-        for key in self._archive_keys():
-            if (content := self.stores.blobs.get(key)) is not None:
+    def archived(self, ids: tuple[str, ...] = ()) -> list[str]:
+        """The archive's keys, oldest first. With ids or their beginnings, only those letters'."""
+        return [
+            key
+            for key in self._archive_keys()
+            if not ids or key.rpartition("/")[2].partition("Z-")[2].startswith(ids)
+        ]
+
+    def dead_letters(self, keys: list[str]) -> Iterator[tuple[str, Letter]]:
+        for key, content in zip(keys, in_order(self.stores.blobs.get, keys, _READERS), strict=True):
+            if content is not None:
                 try:
                     yield key, Letter.from_dict(jsonio.loads(content))
                 except ValueError as error:
@@ -70,8 +79,8 @@ class Mailbox:
     def count_archived(self) -> int:
         return sum(1 for _ in self._archive_keys())
 
-    def reconcile(self) -> None:
-        """Make the dead-letter queue and the archive agree.
+    def reconcile(self, most: float) -> None:
+        """Make the dead-letter queue and the archive agree, as far as `most` messages go.
 
         The queue loses its copies of letters that have left the archive. The archive gains what the retry
         queue's redrive policy moved to the dead-letter queue without the handler.
@@ -79,7 +88,8 @@ class Mailbox:
         queue, archived = self.stores.dead, set(self._archive_keys())
         kept: dict[str, str] = {}
         try:
-            while messages := queue.receive(_BROWSING_SECONDS):
+            while most > 0 and (messages := queue.receive(_BROWSING_SECONDS)):
+                most -= len(messages)
                 seen_before = all(message.id in kept for message in messages)
                 for message in messages:
                     kept[message.id] = message.receipt

@@ -22,7 +22,8 @@ _KEYS = {
 
 
 class RunningAttempt:
-    def __init__(self, run_id: str, limits: Limits, deadline: Deadline) -> None:
+    def __init__(self, run_id: str, limits: Limits, deadline: Deadline, retries: int = RETRIES) -> None:
+        self._retries = retries
         self.id = run_id
         self.max_tables = limits.tables
         self.problems: list[str] = []
@@ -80,7 +81,7 @@ class RunningAttempt:
                         f"{service} rejected the credentials. Check {_KEYS[service]}. {error}"
                     ) from None
                 wait = max(backoff(tries), error.retry_after or 0)
-                if tries <= RETRIES and wait < self.time_left():
+                if tries <= self._retries and wait < self.time_left():
                     self._deadline.sleep(wait)
                 elif error.http_status == 429:
                     mend = "Sync less often, or lower the source's `concurrency`."

@@ -10,7 +10,7 @@ from hubwire.catalog.publisher import Publisher
 from hubwire.config.sync_file import SOURCE, SyncFile
 from hubwire.model.catalog import Stored, Write
 from hubwire.model.deadline import Clock, Deadline
-from hubwire.model.errors import ConfigError, HubwireError, PluginHungError, describe
+from hubwire.model.errors import HubwireError, PluginHungError, describe
 from hubwire.model.source import NotReadyError
 from hubwire.pipeline.threads import Lead
 from hubwire.stores.base import Value
@@ -68,7 +68,6 @@ class Run:
         self._preview = preview
         self._full = True
         self._report_at = 0.0
-        self._edited_at = file.path.stat().st_mtime_ns
 
     def claim(self, queued_id: str | None) -> str | None:
         """Take the lease, for a queued run or for one asked for here. Otherwise, say why not."""
@@ -77,6 +76,8 @@ class Run:
         def change(state: Value) -> Value:
             queued = state.get("queued") or {}
             state = with_recipe(without_dead_worker(state, now), file, now)
+            if state["fingerprint"] != file.fingerprint:
+                raise StoppedError("it has just been edited or removed")
             if state.get("paused"):
                 raise StoppedError("it is paused")
             if state.get("running"):
@@ -140,7 +141,7 @@ class Run:
 
         def before_write() -> None:
             # Saved with the first write, so that a typo which never got as far can still be mended.
-            if "identity" not in self._ensure_wanted():
+            if not self._ensure_wanted().get("identity"):
                 self._stores.change(file.name, lambda _: {"identity": identity})
 
         try:
@@ -155,7 +156,7 @@ class Run:
                 memory.save()
 
     def _check_identity(self, identity: dict[str, str | None]) -> None:
-        for key, saved in self._stores.read(self._file.name).get("identity", identity).items():
+        for key, saved in (self._stores.read(self._file.name).get("identity") or {}).items():
             if identity[key] != saved:
                 message = f"was {saved}, and is part of every URN. Put it back, or rename the sync."
                 raise self._file.document.error((*SOURCE, key), message)
@@ -166,18 +167,9 @@ class Run:
             raise StoppedError("Its lease ran out.")
         if state["running"].get("paused"):
             raise StoppedError("The sync was paused.")
-        if state["fingerprint"] != self._file.fingerprint or self._file_has_changed():
+        if state["fingerprint"] != self._file.fingerprint or self._file.has_changed():
             raise StoppedError("The sync was edited or removed.")
         return state
-
-    def _file_has_changed(self) -> bool:
-        file = self._file
-        try:
-            if file.path.stat().st_mtime_ns == self._edited_at:
-                return False
-            return SyncFile.load(file.path, file.variables).fingerprint != file.fingerprint
-        except (OSError, ConfigError):
-            return True
 
     def _holds_lease(self, state: Value) -> bool:
         return (state.get("running") or {}).get("id") == self._attempt.id

@@ -4,10 +4,11 @@ import json
 import math
 from uuid import uuid4
 
+from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import SyncFile
 from hubwire.model.errors import ConfigError, UnavailableError
 from hubwire.stores.base import Value
-from hubwire.sync.state import SyncStores, without_dead_worker
+from hubwire.sync.state import SyncStores, memory_key, without_dead_worker
 
 LOOK_AHEAD = 120
 """Twice the schedule's minute, so that one late or missed tick delays nothing."""
@@ -17,6 +18,10 @@ OVERDUE_AFTER = 900
 MESSAGE_VERSION = 1
 
 
+class PausedError(ConfigError):
+    pass
+
+
 def dispatch(stores: SyncStores, file: SyncFile, now: float) -> Value:
     """Bring one sync's state up to date with its file and the time, and return it."""
     run_id = uuid4().hex
@@ -24,6 +29,8 @@ def dispatch(stores: SyncStores, file: SyncFile, now: float) -> Value:
     def change(state: Value) -> Value:
         state = with_recipe(without_dead_worker(state, now), file, now)
         queued = state.get("queued")
+        if state["fingerprint"] != file.fingerprint:
+            return state
         if state.get("paused") or state.get("running") or (queued and now < queued["due_at"] + LOST_AFTER):
             return state
         if queued:
@@ -41,9 +48,14 @@ def dispatch(stores: SyncStores, file: SyncFile, now: float) -> Value:
 
 
 def with_recipe(state: Value, file: SyncFile, now: float) -> Value:
-    """A new or edited recipe is due at once, and compared in full."""
+    """A new or edited recipe is due at once, and compared in full. An outdated revision changes nothing."""
     if state.get("fingerprint") == file.fingerprint:
         return state
+    if isinstance(file, SavedSync):
+        if file.revision < state.get("revision", 0):
+            return state
+        if file.revision > state.get("revision", 0):
+            state = state | {"revision": file.revision, "paused": file.saved_paused, "queued": None}
     manual = state.get("queued") if (state.get("queued") or {}).get("manual") else None
     return state | {
         "fingerprint": file.fingerprint,
@@ -54,10 +66,25 @@ def with_recipe(state: Value, file: SyncFile, now: float) -> Value:
     }
 
 
-def retire(stores: SyncStores, name: str) -> None:
-    """Its history and identity stay, in case it returns."""
-    if stores.read(name).get("fingerprint"):
-        stores.change(name, lambda _: {"fingerprint": None, "queued": None})
+def retire(stores: SyncStores, name: str, revision: int) -> None:
+    """A file's history and identity stay, in case it returns.
+
+    Those of a saved sync, which was removed in `revision`, do not. A later revision is left alone.
+    """
+
+    def change(state: Value) -> Value:
+        if state.get("revision", 0) < revision:
+            kept: Value = {"name": name, "revision": revision, "history": []}
+            return dict.fromkeys(state.keys() | {"fingerprint"}) | kept
+        if state.get("revision", 0) == revision and state.get("fingerprint"):
+            return {"fingerprint": None, "queued": None}
+        return {}
+
+    state = stores.read(name)
+    if state.get("revision", 0) < revision:
+        stores.blobs.delete(memory_key(name))
+    if change(state):
+        stores.change(name, change)
 
 
 def is_overdue(state: Value, file: SyncFile, now: float) -> bool:
@@ -71,7 +98,7 @@ def is_overdue(state: Value, file: SyncFile, now: float) -> bool:
 def request_now(stores: SyncStores, name: str, now: float) -> None:
     def change(state: Value) -> Value:
         if state.get("paused"):
-            raise ConfigError.of(f"{name} is paused. `hubwire sync resume` queues a run.")
+            raise PausedError.of(f"{name} is paused. `hubwire sync resume` queues a run.")
         return {"queued": _queued(uuid4().hex, now, True)}
 
     wake_worker(stores, stores.change(name, change), now)

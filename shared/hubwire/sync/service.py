@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hubwire.config.project import duplicate_names, load_all, sync_paths
+from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import SyncFile
 from hubwire.config.variables import Variables
 from hubwire.model import jsonio
 from hubwire.model.deadline import Clock
 from hubwire.model.errors import ConfigError, HubwireError, UnavailableError
 from hubwire.model.letter import NewerFormatError
+from hubwire.model.metrics import SAVED_SYNCS
 from hubwire.model.names import slug
+from hubwire.sync.definitions import Definitions
 from hubwire.sync.run import Ending, Run
 from hubwire.sync.schedule import MESSAGE_VERSION, dispatch, is_overdue, retire
 from hubwire.sync.state import SyncStores
@@ -26,16 +29,30 @@ class SyncService:
     variables: Variables
     secrets: dict[str, str]
     """Each sync's own secret, by its slug."""
-    stores: SyncStores
+    definitions: Definitions
     clock: Clock
 
+    @property
+    def stores(self) -> SyncStores:
+        return self.definitions.stores
+
     def tick(self, report_health: Callable[[str, bool, bool], None]) -> dict[str, int]:
-        """Report each sync as failing or not, and overdue or not. One's trouble delays no other."""
+        """Report each file as failing or not, and overdue or not; and the saved syncs together.
+
+        One's trouble delays no other.
+        """
         files, problems = self._load()
         self.stores.register(list(files))
-        for name in set(self.stores.names()) - files.keys():
-            retire(self.stores, name)
-        queued = 0
+        names = self.stores.names()
+        saved = self.definitions.of(names)
+        for name, definition in saved.items():
+            if definition.settings:
+                if name in files:
+                    problems.append(f"{files[name].path}: a saved sync is named {name}. Rename the file's.")
+                files[name] = self.definitions.recipe(definition)
+        for name in set(names) - files.keys():
+            retire(self.stores, name, saved[name].revision if name in saved else 0)
+        queued, health = 0, {SAVED_SYNCS: (False, False)}
         for name, file in files.items():
             now = self.clock.now()
             try:
@@ -44,9 +61,15 @@ class SyncService:
                 problems.append(f"{name}: {error}")
                 continue
             queued += bool(state.get("queued"))
-            report_health(
-                name, bool(state.get("failing") and not state.get("paused")), is_overdue(state, file, now)
-            )
+            if state["fingerprint"] == file.fingerprint:
+                group = SAVED_SYNCS if isinstance(file, SavedSync) else name
+                failing, overdue = health.get(group, (False, False))
+                health[group] = (
+                    failing or bool(state.get("failing") and not state.get("paused")),
+                    overdue or is_overdue(state, file, now),
+                )
+        for name, (failing, overdue) in health.items():
+            report_health(name, failing, overdue)
         if problems:
             raise HubwireError("\n".join(problems))
         return {"syncs": len(files), "queued": queued}
@@ -61,7 +84,8 @@ class SyncService:
         except (ValueError, KeyError, TypeError):
             log.error("A message in the sync queue is not one of Hubwire's, and is dropped: %.200s", body)
             return None
-        file = self._load()[0].get(name)
+        definition = self.definitions.get(name)
+        file = self.definitions.recipe(definition) if definition.settings else self._load()[0].get(name)
         if file is None:
             log.info("%s does not run: it has been removed or disabled.", name, extra={"sync": name})
             return None

@@ -8,9 +8,11 @@ from typing import Any
 
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.http import HttpClient
+from hubwire.clients.public import PublicClient
 from hubwire.config.models import DataHubSettings
 from hubwire.config.project import duplicate_names, load_all
 from hubwire.config.reader import Reader
+from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import SOURCE, RestSink, SyncFile
 from hubwire.config.variables import Variables
 from hubwire.model.errors import ConfigError, Problem
@@ -61,12 +63,13 @@ def identity_of(file: SyncFile) -> dict[str, str | None]:
 
 
 def datahub_client(file: SyncFile) -> DataHubClient:
-    return DataHubClient(file.reader.read(file.destination, RestSink), file.locate)
+    return DataHubClient(file.reader.read(file.destination, RestSink), file.locate, http=_guarded(file))
 
 
 def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> Any:
     if cls := BUILT_IN.get(file.source_type):
-        surroundings = Surroundings(HttpClient, partial(datahub_client, file), file.variables.redactor)
+        http = _guarded(file) or HttpClient()
+        surroundings = Surroundings(lambda: http, partial(datahub_client, file), file.variables.redactor)
         return cls(file.reader.read(SOURCE, cls.Config), attempt, surroundings)
     recipe = {"source": {"type": file.source_type, "config": file.reader.value(SOURCE)}}
     recipe |= file.reader.value((), ["pipeline_name"])
@@ -75,6 +78,10 @@ def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> 
     )
     datahub |= {name: file.locate(value) for name, value in datahub.items() if name.endswith("_path")}
     return _sdk(file).SdkSource(recipe, datahub, attempt, dry_run=dry_run)
+
+
+def _guarded(file: SyncFile) -> HttpClient | None:
+    return PublicClient(file.allowed_origins) if isinstance(file, SavedSync) else None
 
 
 def _sdk(file: SyncFile) -> ModuleType:

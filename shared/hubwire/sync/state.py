@@ -1,6 +1,7 @@
 """A sync's durable state: one item, changed only by conditional writes.
 
 name, fingerprint, identity   which recipe this is; no fingerprint once it is removed or disabled
+revision                      of the saved definition that it has taken up, if there ever was one
 paused, waiting               by an operator; why the source was not ready
 next_at, since                when a run is due; when the wait for a success began
 queued    {id, due_at, manual}

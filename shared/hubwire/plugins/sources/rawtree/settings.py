@@ -2,9 +2,9 @@
 
 import re
 from string import Formatter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from hubwire.model.patterns import PythonPattern
 from hubwire.model.settings import AnyCase, HttpUrl, StrictModel
@@ -87,16 +87,18 @@ class RawTreeSettings(StrictModel):
             raise ValueError("should be an address, in which {database} and {table} are filled in")
         return link
 
-    @model_validator(mode="after")
-    def _samples_are_in_scope(self) -> Self:
-        for name in self.samples.columns:
+    @field_validator("samples")
+    @classmethod
+    def _in_scope(cls, samples: Samples, info: ValidationInfo) -> Samples:
+        scope = cls.model_construct(**info.data)
+        for name in samples.columns:
             splits = [(name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == "."]
             if not any(
-                self.selects_database(database) and self.selects(database, table)
+                scope.selects_database(database) and scope.selects(database, table)
                 for database, table in splits
             ):
-                raise ValueError(f"samples.columns names {name}, which is not a selected `database.table`")
-        return self
+                raise ValueError(f"`columns` names {name}, which is not a selected `database.table`")
+        return samples
 
     def selects_database(self, name: str) -> bool:
         chosen = (

@@ -30,18 +30,19 @@ class RawTreeSource:
             surroundings.http(), config.base_url, config.api_key, config.timeout_seconds
         )
         self._aspects = Aspects(config)
-        self._databases: list[str] = []
+        self.databases: list[str] = []
+        """All that the key sees, once the connection has been tested."""
         self._existing = {PLATFORM}
         self._outage = Outage("RawTree")
 
     def test_connection(self) -> list[str]:
         """The selected databases."""
         self._wait_for_cluster()
-        self._databases = self._attempt.call("RawTree", self._client.databases)
+        self.databases = self._attempt.call("RawTree", self._client.databases)
         for name in self._settings.databases or []:
-            if name not in self._databases:
-                self._attempt.problem(f"RawTree has no database {name}. {suggest(name, self._databases)}")
-        return list(filter(self._settings.selects_database, self._databases))
+            if name not in self.databases:
+                self._attempt.problem(f"RawTree has no database {name}. {suggest(name, self.databases)}")
+        return list(filter(self._settings.selects_database, self.databases))
 
     def preview(self) -> list[Listed]:
         """The tables of the selected databases. It reads names only."""
@@ -53,18 +54,25 @@ class RawTreeSource:
             for table in tables
         ]
 
+    def columns(self, database: str, table: str) -> list[tuple[str, str]]:
+        """The names and types of a selected table's."""
+        if not (self._settings.selects_database(database) and self._settings.selects(database, table)):
+            raise SyncError(f"{database}.{table} is not selected.")
+        self._wait_for_cluster()
+        return self._attempt.call("RawTree", lambda: self._client.describe(database, table)).columns
+
     def read(self) -> Iterator[list[Proposal]]:
         listed = self.preview()
-        self._existing |= {*map(self._aspects.container_urn, self._databases), *map(self._urn, listed)}
+        self._existing |= {*map(self._aspects.container_urn, self.databases), *map(self._urn, listed)}
         included = [one for one in listed if one.included]
         require_within_limit(self._attempt, len(included))
         yield self._aspects.platform()
-        yield from map(self._aspects.database, filter(self._settings.selects_database, self._databases))
+        yield from map(self._aspects.database, filter(self._settings.selects_database, self.databases))
         yield from in_order(self._table, self._without_collisions(included), self._settings.concurrency)
 
     def gone(self, urns: list[str]) -> list[str]:
         # A database that is no longer selected was not listed, which says nothing of its tables.
-        unlisted = [name for name in self._databases if not self._settings.selects_database(name)]
+        unlisted = [name for name in self.databases if not self._settings.selects_database(name)]
         unknown = tuple(map(self._aspects.dataset_prefix, unlisted))
         return [urn for urn in urns if urn not in self._existing and not urn.startswith(unknown)]
 

@@ -1,0 +1,79 @@
+"""Who is calling, and what they may do."""
+
+import hmac
+import logging
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hubwire.api.replies import RefusalError
+from hubwire.clients.oidc import BadTokenError, Issuer
+
+Role = Literal["member", "admin"]
+EVERYONE = "*"
+
+_audit = logging.getLogger("hubwire.audit")
+# Whatever the level of the other logs.
+_audit.setLevel(logging.INFO)
+
+
+@dataclass(frozen=True)
+class Person:
+    subject: str
+    name: str
+    role: Role
+
+    def did(self, action: str, target: str, **details: Any) -> None:
+        """Log a change. Give it names, never values."""
+        entry = {"author": self.name, "subject": self.subject, "action": action, "target": target, **details}
+        _audit.info("%s: %s %s", self.name, action, target, extra={"audit": entry})
+
+
+@dataclass(frozen=True)
+class Oidc:
+    issuer: Issuer
+    client_id: str
+    audiences: list[str]
+    scope: str
+    groups_claim: str
+    admin_group: str
+    member_group: str
+
+    def person(self, token: str) -> Person:
+        try:
+            claims = self.issuer.claims(token, [self.client_id, *self.audiences])
+        except BadTokenError as error:
+            raise RefusalError(401, str(error)) from None
+        if not claims.get("sub"):
+            raise RefusalError(401, "The token names no subject.")
+        name = claims.get("email") or claims.get("preferred_username") or claims["sub"]
+        groups = [EVERYONE, *self._groups(claims)]
+        if self.admin_group not in groups and self.member_group not in groups:
+            wanted = f"{self.admin_group} nor {self.member_group}"
+            raise RefusalError(403, f"The token's claim {self.groups_claim} holds neither {wanted}.")
+        return Person(str(claims["sub"]), str(name), "admin" if self.admin_group in groups else "member")
+
+    def _groups(self, claims: dict[str, Any]) -> list[Any]:
+        # A dot is part of the name in Auth0's claims, and a step down in Keycloak's.
+        found: Any = claims
+        for step in [self.groups_claim] if self.groups_claim in claims else self.groups_claim.split("."):
+            found = found.get(step) if isinstance(found, dict) else None
+        return found if isinstance(found, list) else [found]
+
+
+@dataclass(frozen=True)
+class Gate:
+    oidc: Oidc | None
+    local_token: str | None = None
+    """That of `hubwire serve`, whose holder is an admin."""
+
+    def admit(self, token: str, needed: Role) -> Person:
+        if self.local_token and hmac.compare_digest(
+            token.encode(errors="replace"), self.local_token.encode()
+        ):
+            return Person("local", "local", "admin")
+        if self.oidc is None:
+            raise RefusalError(401, "The token is not the one that `hubwire serve` printed.")
+        person = self.oidc.person(token)
+        if needed == "admin" and person.role != "admin":
+            raise RefusalError(403, f"Only members of {self.oidc.admin_group} may do this.")
+        return person

@@ -1,0 +1,99 @@
+// Elements and small parts. Text only ever becomes a text node; the page's policy forbids anything else.
+
+export function h(tag, properties = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.includes("-")) element.setAttribute(name, value);
+    else element[name] = value;
+  }
+  element.append(...present(children));
+  return element;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+// Someone at the keyboard keeps their place when a part is drawn again.
+export function fill(parent, ...children) {
+  const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  parent.replaceChildren(...present(children));
+  if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
+export const box = (className, ...children) => h("div", { className }, children);
+export const quiet = (...children) => h("p", { className: "quiet" }, children);
+export const card = (title, ...children) => h("section", { className: "card" }, h("h2", {}, title), children);
+export const heading = (text) => h("h1", { tabIndex: -1 }, text);
+export const word = (text) => h("span", { className: "word" }, text);
+export const link = (href, text, className = "") => h("a", { href, className, "data-key": href }, text);
+export const outside = (href, text, className = "") =>
+  h("a", { href, className, target: "_blank", rel: "noopener noreferrer", "data-key": href }, text);
+
+export const notice = (tone, ...children) =>
+  h("p", { className: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, children);
+
+// It stays focusable while it works, and shows a failure in `outcome`.
+export function button(text, outcome, work, className = "") {
+  const element = h("button", { type: "button", className, "data-key": text }, text);
+  element.onclick = async () => {
+    if (element.ariaDisabled === "true") return;
+    element.ariaDisabled = "true";
+    fill(outcome);
+    try {
+      await work();
+    } catch (error) {
+      fill(outcome, notice("bad", error.message));
+    } finally {
+      element.ariaDisabled = null;
+    }
+  };
+  return element;
+}
+
+const TONES = {
+  good: ["succeeded", "included"],
+  bad: ["failed", "impaired"],
+  wary: ["paused", "waiting", "stopped"],
+  busy: ["running", "queued"],
+};
+
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
+export function badge(state) {
+  const tone = Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "";
+  return h("span", { className: `badge ${tone}` }, capital(state));
+}
+
+export function table(headings, rows) {
+  const cell = (content, at) => h("td", { "data-heading": headings[at] }, content);
+  return h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
+    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell)))),
+  );
+}
+
+export function facts(entries) {
+  const known = Object.entries(entries).filter(([, value]) => value);
+  const pair = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl", { className: "facts" }, known.map(pair));
+}
+
+const CLOCK = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" };
+
+export function time(iso, otherwise = "–") {
+  if (!iso) return otherwise;
+  const moment = new Date(iso);
+  const year = moment.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return h("time", { dateTime: iso, title: iso }, moment.toLocaleString(undefined, { ...CLOCK, year }));
+}
+
+export const count = (number, noun) => `${number.toLocaleString()}\u00a0${noun}${number === 1 ? "" : "s"}`;
+
+export function every(seconds) {
+  const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+  const [unit, size] = units.find(([, one]) => seconds % one === 0) ?? ["second", 1];
+  return seconds === size ? `Every ${unit}` : `Every ${count(seconds / size, unit)}`;
+}
+
+export const SOURCES = { rawtree: "RawTree", gravitino: "Gravitino" };

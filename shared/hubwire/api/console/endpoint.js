@@ -1,0 +1,29 @@
+// An address and its write-only token.
+
+import { box } from "./dom.js";
+import { choice, text } from "./fields.js";
+
+// `tokenless` are the origins that may go without a token.
+export function endpointFields(side, [urlLabel, tokenLabel, hint], savedUrl, hasToken, tokenless) {
+  const url = text(`${side}.url`, urlLabel, savedUrl, { inputMode: "url", placeholder: "https://", hint });
+  const token = text(`${side}.token`, tokenLabel, "", {
+    type: "password",
+    autocomplete: "new-password",
+    placeholder: hasToken ? "Saved" : "",
+    hint: hasToken ? "Blank keeps the saved one. A new address needs it again." : "Encrypted, and never shown again.",
+  });
+  const without = choice("Destroy the saved token, and connect without one", false);
+  const isAllowed = () => URL.canParse(url.control.value) && tokenless.includes(new URL(url.control.value).origin);
+  url.control.oninput = () => (without.hidden = !(hasToken && isAllowed()));
+  url.control.oninput();
+  return {
+    elements: [box("columns", url, token), without],
+    isBeingTyped: () => [url.control, token.control].includes(document.activeElement),
+    isReady: () => url.control.value && (token.control.value || hasToken || isAllowed()),
+    value: () => ({
+      url: url.control.value.trim(),
+      token: token.control.value,
+      without_token: !without.hidden && without.control.checked,
+    }),
+  };
+}

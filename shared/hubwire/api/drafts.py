@@ -1,0 +1,85 @@
+"""Turns a request's source and destination into a recipe, under the rules for addresses and tokens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from hubwire.api.bodies import Endpoint, RawTree
+from hubwire.api.replies import invalid
+from hubwire.clients.public import objection, origin
+from hubwire.config.saved_sync import SavedSync
+from hubwire.config.sync_file import SOURCE, Limits
+from hubwire.model.deadline import Clock
+from hubwire.model.errors import ConfigError, PermanentError, TransientError
+from hubwire.model.source import NotReadyError, SyncError
+from hubwire.sync.attempt import RunningAttempt
+from hubwire.sync.checks import check_connections, trial
+from hubwire.sync.definitions import Definition, Definitions
+from hubwire.sync.sources import BUILT_IN
+
+_SECONDS = 20
+"""API Gateway waits for 29."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    recipe: SavedSync
+    new_tokens: dict[str, str]
+    kept_tokens: dict[str, str]
+    """Sealed."""
+
+
+def draft_of(definitions: Definitions, saved: Definition, sides: dict[str, Endpoint]) -> Draft:
+    """Raises for all that is wrong. `saved` has the tokens that blank ones stand for."""
+    problems: dict[str, str] = {}
+    new, kept = {}, {}
+    for side, endpoint in sides.items():
+        has_saved = side in saved.tokens and not endpoint.without_token
+        if reason := objection(endpoint.url, definitions.allowed_origins):
+            problems[f"{side}.url"] = reason
+        elif endpoint.token and endpoint.without_token:
+            problems[f"{side}.without_token"] = "cannot go with a token."
+        elif endpoint.token:
+            new[side] = endpoint.token
+        elif has_saved and (saved.settings or {})[side]["url"] == endpoint.url:
+            kept[side] = saved.tokens[side]
+        elif has_saved:
+            problems[f"{side}.token"] = "must be entered again, because the address has changed."
+        elif isinstance(endpoint, RawTree) or origin(endpoint.url) not in definitions.allowed_origins:
+            problems[f"{side}.token"] = "is missing."
+    if problems:
+        raise invalid(problems)
+    tokens: dict[str, Callable[[], str]] = {side: definitions.opener(saved, side) for side in kept}
+    tokens |= {side: partial(str, token) for side, token in new.items()}
+    settings = {side: endpoint.model_dump(mode="json") for side, endpoint in sides.items()}
+    if "source" in sides:
+        # With a stand-in for the token, so that a sync can be saved while its token does not open.
+        _check(definitions.draft(saved.name, settings, dict.fromkeys(tokens, partial(str, "-"))))
+    return Draft(definitions.draft(saved.name, settings, tokens), new, kept)
+
+
+def quick_trial(clock: Clock) -> RunningAttempt:
+    """Somebody is waiting, and can try again."""
+    return trial(Limits.model_validate({"duration": f"{_SECONDS}s"}), clock, retries=0)
+
+
+def require_connections(recipe: SavedSync, clock: Clock) -> None:
+    checks = check_connections(recipe, quick_trial(clock), ["source", "destination"])
+    if failed := {side: one.message for side, one in checks.items() if not (one.ok or one.asleep)}:
+        raise invalid(failed)
+
+
+@contextmanager
+def reading_source(recipe: SavedSync) -> Iterator[None]:
+    try:
+        yield
+    except (SyncError, NotReadyError, TransientError, PermanentError) as error:
+        raise invalid({"source": recipe.variables.redactor(str(error))}) from None
+
+
+def _check(recipe: SavedSync) -> None:
+    try:
+        recipe.reader.read(SOURCE, BUILT_IN[recipe.source_type].Config)
+    except ConfigError as error:
+        raise invalid({recipe.field(one.key): one.message for one in error.problems}) from None

@@ -1,0 +1,86 @@
+"""Pipelines' state and dead letters. Whatever may quote an event is for admins only."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hubwire.api import bodies, views
+from hubwire.api.access import Person
+from hubwire.api.operations import operation
+from hubwire.api.replies import RefusalError
+from hubwire.model.letter import Letter
+from hubwire.model.names import slug
+from hubwire.model.parallel import in_order
+from hubwire.model.record import place_of
+from hubwire.pipeline.letters import DeadLetters, Found, Selection, event_in
+from hubwire.pipeline.target import Target
+
+_READERS = 8
+_BROWSING = 200
+"""Each message of a dead-letter queue that is looked at costs a call, and a request has 29 seconds."""
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    targets: Callable[[], list[Target]]
+
+    @operation("GET", "/pipelines", "member")
+    def list_pipelines(self, person: Person) -> views.Pipelines:
+        """List the pipelines, each with its state, lag and queues."""
+
+        def view(target: Target) -> views.Pipeline:
+            status = target.status() | ({} if person.role == "admin" else {"reason": None})
+            return views.Pipeline(id=slug(target.name), name=target.name, **status)
+
+        return views.Pipelines(pipelines=list(in_order(view, self.targets(), _READERS)))
+
+    @operation("GET", "/pipelines/{pipeline}/dead-letters", "member")
+    def list_letters(self, person: Person, pipeline: str, query: bodies.Page) -> views.Letters:
+        """List a pipeline's dead letters."""
+        letters, total = self._letters(pipeline).page(query.offset, bodies.PAGE)
+        return views.Letters(letters=[views.Letter(**_fields(one, person)) for one in letters], total=total)
+
+    @operation("GET", "/pipelines/{pipeline}/dead-letters/{letter}", "member")
+    def read_letter(self, person: Person, pipeline: str, letter: str) -> views.OpenLetter:
+        """Read a dead letter."""
+        found = _find(self._letters(pipeline), [letter])[-1].letter
+        payload = {"record": found.to_dict()["record"], **event_in(found)} if person.role == "admin" else None
+        return views.OpenLetter(**_fields(found, person), payload=payload)
+
+    @operation("POST", "/pipelines/{pipeline}/redrives", "admin", 202)
+    def redrive(self, person: Person, pipeline: str, body: bodies.Redrive) -> views.Redriven:
+        """Park dead letters again, for the pipeline to deliver.
+
+        If one of them does not exist, none is redriven.
+        """
+        letters, ids = self._letters(pipeline), list(dict.fromkeys(body.ids))
+        found = _find(letters, ids)
+        # First, because some may have gone by the time that a store fails.
+        person.did("redrive", letters.mailbox.pipeline, letters=ids)
+        letters.redrive(found)
+        return views.Redriven(redriven=ids)
+
+    def _letters(self, pipeline: str) -> DeadLetters:
+        for target in self.targets():
+            if pipeline in (target.name, slug(target.name)):
+                return replace(target.dead_letters, browsing=_BROWSING)
+        raise RefusalError(404, "There is no such pipeline.")
+
+
+def _find(letters: DeadLetters, ids: list[str]) -> list[Found]:
+    found = [one for one in letters.find(Selection(tuple(ids))) if one.letter.id in ids]
+    for missing in sorted(set(ids) - {one.letter.id for one in found}):
+        raise RefusalError(404, f"There is no dead letter {missing}. It may have been redriven or dropped.")
+    return found
+
+
+def _fields(letter: Letter, person: Person) -> dict[str, Any]:
+    return {
+        "id": letter.id,
+        "failed_at": letter.failed_at,
+        "place": place_of(letter.record),
+        "stage": letter.failure.stage,
+        "attempts": letter.failure.attempts,
+        "error_type": letter.failure.error_type,
+        "error_message": letter.failure.message if person.role == "admin" else None,
+    }

@@ -1,0 +1,122 @@
+"""Creating, changing and removing a sync."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from hubwire.api import bodies, views
+from hubwire.api.access import Person
+from hubwire.api.directory import Directory
+from hubwire.api.drafts import draft_of, require_connections
+from hubwire.api.operations import operation
+from hubwire.api.replies import RefusalError, invalid
+from hubwire.model.errors import UnavailableError
+from hubwire.sync import schedule
+from hubwire.sync.definitions import Definition, OutdatedError
+
+log = logging.getLogger("hubwire")
+
+MAX_SYNCS = 100
+"""The dispatcher reads each one every minute."""
+_IDENTITY = ("type", "platform_instance", "env")
+_OUTDATED = "Somebody has changed this sync since you read it. Read it again, and redo your edit."
+
+
+@dataclass(frozen=True)
+class Saving:
+    directory: Directory
+
+    @operation("POST", "/syncs", "admin", 201, (409,))
+    def create_sync(self, person: Person, body: bodies.NewSync) -> views.Sync:
+        """Create a sync."""
+        directory = self.directory
+        before = directory.definitions.get(body.name)
+        if before.settings or body.name in directory.files():
+            raise RefusalError(409, f"There is already a sync named {body.name}.")
+        if len(directory.saved()) >= MAX_SYNCS:
+            raise RefusalError(409, f"A stack holds {MAX_SYNCS} saved syncs. Remove one.")
+        # In case the removal of an earlier one of this name was cut short.
+        schedule.retire(directory.stores, body.name, before.revision)
+        return self._save(person, "create", before, body)
+
+    @operation("PUT", "/syncs/{sync}", "admin", refusals=(409,))
+    def change_sync(self, person: Person, sync: str, body: bodies.Edit) -> views.Sync:
+        """Replace a sync's settings.
+
+        A running run stops before its next write.
+        """
+        return self._save(person, "change", self._editable(sync, body.revision), body)
+
+    @operation("DELETE", "/syncs/{sync}", "admin", 204, (409,))
+    def remove_sync(self, person: Person, sync: str, query: bodies.Removal) -> None:
+        """Remove a sync, its tokens and its history.
+
+        What it published stays in DataHub.
+        """
+        before = self._editable(sync, query.revision)
+        after = Definition(
+            before.name, before.revision + 1, None, {}, self.directory.clock.now(), person.name
+        )
+        self._put(after)
+        person.did("remove", after.name, revision=after.revision)
+        schedule.retire(self.directory.stores, after.name, after.revision)
+
+    def _editable(self, sync: str, revision: int | None) -> Definition:
+        found = self.directory.find(sync)
+        if found.definition is None:
+            raise RefusalError(409, f"{found.recipe.name} is declared in {found.file}, and is edited there.")
+        if revision not in (None, found.definition.revision):
+            raise RefusalError(409, _OUTDATED)
+        return found.definition
+
+    def _save(self, person: Person, action: str, before: Definition, body: bodies.Settings) -> views.Sync:
+        directory, name = self.directory, before.name
+        definitions, clock = directory.definitions, directory.clock
+        settings = body.model_dump(mode="json", include=set(bodies.Settings.model_fields))
+        self._require_same_identity(before, settings["source"])
+        draft = draft_of(definitions, before, {"source": body.source, "destination": body.destination})
+        if body.enabled:
+            require_connections(draft.recipe, clock)
+        tokens = draft.kept_tokens | {
+            side: definitions.seal(name, side, settings[side]["url"], token)
+            for side, token in draft.new_tokens.items()
+        }
+        after = Definition(name, before.revision + 1, settings, tokens, clock.now(), person.name)
+        self._put(after)
+        changed = [
+            *_differences(before.settings or {}, settings),
+            *(f"{side}.token" for side in {*before.tokens, *tokens} - draft.kept_tokens.keys()),
+        ]
+        person.did(action, name, revision=after.revision, enabled=body.enabled, changed=sorted(changed))
+        try:
+            state = schedule.dispatch(directory.stores, definitions.recipe(after), clock.now())
+            if body.enabled and state.get("running"):
+                schedule.request_now(directory.stores, name, clock.now())
+        except (UnavailableError, schedule.PausedError) as error:
+            log.warning("%s is saved, but no run is on its way yet. %s", name, error)
+        return directory.view(directory.entry(after))
+
+    def _put(self, definition: Definition) -> None:
+        try:
+            self.directory.definitions.put(definition)
+        except OutdatedError:
+            raise RefusalError(409, _OUTDATED) from None
+
+    def _require_same_identity(self, before: Definition, source: dict[str, Any]) -> None:
+        # A file of this name may have published under an identity, and been removed.
+        fixed = (before.settings or {}).get("source") or self.directory.stores.read(before.name).get(
+            "identity"
+        )
+        for key in _IDENTITY:
+            if fixed and key in fixed and fixed[key] != source.get(key):
+                message = f"was {fixed[key]}, and is part of every URN. Another needs a sync of another name."
+                raise invalid({f"source.{key}": message})
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    for key, value in after.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{one}" for one in value if value[one] != before.get(key, {}).get(one))
+        elif value != before.get(key):
+            yield key

@@ -1,0 +1,83 @@
+"""Reading and operating a sync, saved or declared in a file."""
+
+from dataclasses import dataclass
+
+from hubwire.api import views
+from hubwire.api.access import Person
+from hubwire.api.directory import Directory, Entry
+from hubwire.api.drafts import require_connections
+from hubwire.api.operations import operation
+from hubwire.api.replies import RefusalError
+from hubwire.config.saved_sync import SavedSync
+from hubwire.model.parallel import in_order
+from hubwire.sync import schedule
+
+_READERS = 8
+
+
+@dataclass(frozen=True)
+class Syncs:
+    directory: Directory
+
+    @operation("GET", "/syncs", "member")
+    def list_syncs(self) -> views.Syncs:
+        """List the syncs, each with its status."""
+        return views.Syncs(syncs=list(in_order(self.directory.summary, self.directory.entries(), _READERS)))
+
+    @operation("GET", "/syncs/{sync}", "member")
+    def read_sync(self, sync: str) -> views.Sync:
+        """Read a sync's settings, without its tokens, and its status."""
+        return self.directory.view(self.directory.find(sync))
+
+    @operation("GET", "/syncs/{sync}/runs", "member")
+    def list_runs(self, sync: str) -> views.Runs:
+        """List the runs that have ended."""
+        state = self.directory.state(self.directory.find(sync))
+        return views.Runs(runs=state.get("history", []))
+
+    @operation("POST", "/syncs/{sync}/runs", "admin", 202, (409,))
+    def sync_now(self, person: Person, sync: str) -> views.Sync:
+        """Queue a run that compares everything."""
+        entry = self._runnable(sync)
+        self._queue(entry)
+        person.did("run", entry.recipe.name)
+        return self.directory.view(entry)
+
+    @operation("POST", "/syncs/{sync}/pause", "admin", refusals=(409,))
+    def pause_sync(self, person: Person, sync: str) -> views.Sync:
+        """Start no more runs, and stop a running one before its next write."""
+        entry = self._runnable(sync)
+        schedule.pause(self.directory.stores, entry.recipe.name)
+        person.did("pause", entry.recipe.name)
+        return self.directory.view(entry)
+
+    @operation("POST", "/syncs/{sync}/resume", "admin", refusals=(409, 422))
+    def resume_sync(self, person: Person, sync: str) -> views.Sync:
+        """End a pause, and queue a run.
+
+        A saved sync's connections are tested first. A file's are not: only the sync function has its secrets.
+        """
+        entry, clock = self._runnable(sync), self.directory.clock
+        if isinstance(entry.recipe, SavedSync):
+            require_connections(entry.recipe, clock)
+        schedule.resume(self.directory.stores, entry.recipe.name, clock.now())
+        person.did("resume", entry.recipe.name)
+        self._queue(entry)
+        return self.directory.view(entry)
+
+    def _runnable(self, sync: str) -> Entry:
+        directory = self.directory
+        entry = directory.find(sync)
+        if not entry.recipe.enabled:
+            raise RefusalError(409, f"{entry.recipe.name} is disabled in {entry.file}.")
+        directory.stores.register([entry.recipe.name])
+        if entry.definition and entry.definition.revision > directory.state(entry).get("revision", 0):
+            # Taken up later, the save would undo what is asked for now.
+            schedule.dispatch(directory.stores, entry.recipe, directory.clock.now())
+        return entry
+
+    def _queue(self, entry: Entry) -> None:
+        try:
+            schedule.request_now(self.directory.stores, entry.recipe.name, self.directory.clock.now())
+        except schedule.PausedError:
+            raise RefusalError(409, f"{entry.recipe.name} is paused. Resuming it queues a run.") from None

@@ -1,0 +1,75 @@
+"""Puts the sync API and the console together."""
+
+import logging
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+
+from hubwire.api.access import Gate, Oidc
+from hubwire.api.directory import Directory
+from hubwire.api.pipelines import Pipelines
+from hubwire.api.site import Site
+from hubwire.clients.oidc import Issuer
+from hubwire.config.project import load_all, sync_paths
+from hubwire.config.sync_file import SyncFile
+from hubwire.handlers.operating import targets_here, targets_in_stack
+from hubwire.handlers.sync import definitions
+from hubwire.handlers.wiring import Wiring
+from hubwire.model.errors import ConfigError
+from hubwire.model.names import slug
+from hubwire.model.settings import http_url, secure_url
+from hubwire.pipeline.target import Target
+
+log = logging.getLogger("hubwire")
+
+_ASK_FOR_OUTPUTS_EVERY = 60
+
+
+def build_site(wiring: Wiring, local_token: str | None) -> Site:
+    files = partial(_files, wiring)
+    directory = Directory(
+        definitions(wiring),
+        # A function's files never change; a developer's do.
+        cache(files) if wiring.environment.function_name else files,
+        _address(wiring, "HUBWIRE_CATALOG_URL", http_url),
+        wiring.clock,
+    )
+    return Site(Gate(_oidc(wiring), local_token), directory, Pipelines(_targets(wiring)))
+
+
+def _oidc(wiring: Wiring) -> Oidc | None:
+    get = wiring.environment.get
+    if (issuer := _address(wiring, "HUBWIRE_OIDC_ISSUER", secure_url)) is None:
+        return None
+    if (client_id := get("HUBWIRE_OIDC_CLIENT_ID")) is None:
+        raise ConfigError.of("HUBWIRE_OIDC_ISSUER needs HUBWIRE_OIDC_CLIENT_ID.")
+    return Oidc(
+        Issuer(issuer, wiring.clock),
+        client_id,
+        wiring.environment.listed("HUBWIRE_OIDC_AUDIENCE"),
+        get("HUBWIRE_OIDC_SCOPE") or "openid profile email",
+        get("HUBWIRE_OIDC_GROUPS_CLAIM") or "groups",
+        get("HUBWIRE_ADMIN_GROUP") or "hubwire-admins",
+        get("HUBWIRE_MEMBER_GROUP") or "hubwire-members",
+    )
+
+
+def _address(wiring: Wiring, name: str, check: Callable[[str], str]) -> str | None:
+    try:
+        return (text := wiring.environment.get(name)) and check(text)
+    except ValueError as error:
+        raise ConfigError.of(f"{name} {error}.") from None
+
+
+def _files(wiring: Wiring) -> dict[str, SyncFile]:
+    files, problems = load_all(SyncFile, sync_paths(wiring.environment.config_dir), wiring.variables)
+    for problem in problems:
+        log.error("%s", problem)
+    return {slug(file.name): file for file in files}
+
+
+def _targets(wiring: Wiring) -> Callable[[], list[Target]]:
+    stack, clock = wiring.environment.get("HUBWIRE_STACK"), wiring.clock
+    if not (stack and wiring.environment.aws_sync_stores):
+        return partial(targets_here, wiring)
+    in_period = lru_cache(1)(lambda _: targets_in_stack(clock, stack, None))
+    return lambda: in_period(clock.monotonic() // _ASK_FOR_OUTPUTS_EVERY)

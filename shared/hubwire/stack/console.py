@@ -1,0 +1,70 @@
+"""What the api function needs for the sync API and the console."""
+
+from typing import Any
+
+from hubwire.model.names import slug
+from hubwire.pipeline.plan import Plan
+from hubwire.stack.cfn import Json, allow, attribute, policy, ref, resource, sub
+from hubwire.stack.needs import logical_name
+from hubwire.stack.parameters import CONSOLE_SETTINGS
+from hubwire.stack.sync import state_access
+from hubwire.stores import backstop
+from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
+from hubwire.sync.state import BLOB_PREFIX
+
+_BROWSE = ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage", "SendMessage")
+
+
+def variables() -> Json:
+    return {
+        "HUBWIRE_OIDC_ISSUER": ref("OidcIssuer"),
+        **{variable: ref(name) for name, (variable, _, _) in CONSOLE_SETTINGS.items()},
+        "HUBWIRE_SYNC_QUEUE_URL": ref("SyncQueue"),
+        "HUBWIRE_TOKEN_KEY": attribute("TokenKey"),
+    }
+
+
+def statements(plans: list[Plan]) -> list[Any]:
+    """None of them opens a file's secrets."""
+    return [
+        state_access(),
+        allow("sqs:SendMessage", attribute("SyncQueue")),
+        allow("s3:DeleteObject", sub(f"${{Bucket.Arn}}/{BLOB_PREFIX}/*")),
+        allow(["kms:Decrypt", "kms:Encrypt"], attribute("TokenKey")),
+        allow("cloudformation:DescribeStacks", ref("AWS::StackId")),
+        *(_for_pipelines(plans) if plans else []),
+    ]
+
+
+def token_key() -> Json:
+    by_iam = allow("kms:*", "*") | {
+        "Principal": {"AWS": sub("arn:${AWS::Partition}:iam::${AWS::AccountId}:root")}
+    }
+    properties = {
+        "Description": "Encrypts the tokens of syncs that are saved through Hubwire's API.",
+        "EnableKeyRotation": True,
+        "KeyPolicy": policy([by_iam]),
+    }
+    return resource("AWS::KMS::Key", properties, retain=True)
+
+
+def _for_pipelines(plans: list[Plan]) -> list[Any]:
+    def queues(which: str) -> list[Json]:
+        return [attribute(f"{logical_name(plan.file)}{which}Queue") for plan in plans]
+
+    marks = [f"{slug(plan.file.name)}#control" for plan in plans]
+    return [
+        allow(
+            "dynamodb:GetItem",
+            attribute("StateTable"),
+            {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": marks}},
+        ),
+        allow(["sqs:GetQueueAttributes", "sqs:SendMessage"], queues("Retry")),
+        allow([f"sqs:{name}" for name in _BROWSE], queues("DeadLetter")),
+        allow("s3:ListBucket", [attribute("Bucket"), attribute("BackstopBucket")]),
+        allow(["s3:DeleteObject", "s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{ARCHIVE}/*")),
+        allow(["s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{LARGE_RECORDS}/*")),
+        allow(["s3:DeleteObject", "s3:GetObject"], sub(f"${{BackstopBucket.Arn}}/{backstop.PREFIX}*")),
+        # Neither can be limited to a resource.
+        allow(["cloudwatch:GetMetricStatistics", "lambda:ListEventSourceMappings"], "*"),
+    ]
