@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 
 import boto3
@@ -19,8 +20,10 @@ from moto.server import ThreadedMotoServer
 from hubwire.stack.layer import MAX_MIB
 from hubwire.testing import wire
 from tests.support.catalog import add_tags
+from tests.support.cloud import STRUCTURED, call, gravitino_event
 from tests.support.daemon import PLUGINS
 from tests.support.deployed import create_stores
+from tests.support.managed import GROUPS, new_sync
 from tests.support.project import CORPUS, ECE, MCL, ROOT, counts, needs_corpus, offsets, tags
 from tests.support.scheduled import TICK, published
 
@@ -242,6 +245,30 @@ def test_the_sync_function_runs_a_due_sync_on_the_built_layer(built, project, re
     with emulator(built, ROOT / "functions/sync", **settings) as invoke:
         assert json.loads(invoke(TICK)) == {"syncs": 1, "queued": 1}
     assert published(datahub) == {"demo.orders"}
+
+
+@on_x86
+def test_the_api_function_takes_an_event_and_saves_a_sync_that_the_sync_function_runs(
+    built, project, provider, rawtree, datahub, tmp_path
+):
+    project.pipeline(source={"type": "http", "config": {"token": "t0ken"}})
+    settings = {
+        "AWS_SAM_LOCAL": "true",
+        "HUBWIRE_CONFIG_DIR": str(project.config),
+        "TMPDIR": str(tmp_path),
+        "HUBWIRE_OIDC_ISSUER": provider.url,
+        "HUBWIRE_OIDC_CLIENT_ID": "hubwire",
+        "HUBWIRE_ALLOWED_ORIGINS": f"{rawtree.url},{datahub.url}",
+    }
+    with emulator(built, built / "ApiFunction", **settings) as invoke:
+        send = partial(call, lambda event, _: json.loads(invoke(event)))
+        event, admin = gravitino_event("table.created", "l.c.s.t"), provider.token(groups=GROUPS["admin"])
+        assert send("POST", "/events/alerts", event, "t0ken", STRUCTURED).status == 202
+        assert [send("GET", path).status for path in ("/", "/console/form.js", "/openapi.json")] == [200] * 3
+        assert send("POST", "/api/v1/syncs", new_sync(rawtree, datahub), admin).status == 201
+    with emulator(built, built / "SyncFunction", **settings) as invoke:
+        invoke(TICK)
+    assert published(datahub) == {"demo.orders", "demo.events"}
 
 
 def build_with(requirement, folder, most=MAX_MIB):

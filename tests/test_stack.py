@@ -11,6 +11,7 @@ from tests.support.template import Stack
 MSK = "arn:aws:kafka:eu-west-1:111111111111:cluster/datahub/abc-1"
 SECRET = "arn:aws:secretsmanager:eu-west-1:111111111111:secret:kafka-AbCdEf"
 VPC = {"Subnet1": "subnet-a", "Subnet2": "subnet-b", "SecurityGroup": "sg-c"}
+OIDC = {"OidcIssuer": "https://id.example", "OidcClientId": "console"}
 PLUGIN = """\
 from hubwire import Permission, StrictModel
 
@@ -35,6 +36,12 @@ def stack(project, cli):
         return Stack((project.root / "template.yaml").read_text(), **parameters)
 
     return generate
+
+
+def cfn_lint():
+    program = Path(sys.executable).with_name("cfn-lint")
+    result = subprocess.run([program, "template.yaml"], capture_output=True, text=True)
+    return result.returncode, result.stdout
 
 
 def test_the_committed_template_is_fresh(cli, monkeypatch):
@@ -301,6 +308,57 @@ def test_syncs_get_one_function_a_schedule_and_alarms_each(recipe, stack):
     assert {"RawSyncFailingAlarm", "RawSyncOverdueAlarm"} <= deployed.resources.keys()
 
 
+def test_the_console_is_deployed_only_with_an_issuer(project, stack):
+    project.pipeline()
+    without, console = stack(MskClusterArn=MSK), stack(MskClusterArn=MSK, **OIDC)
+    assert list(without.of_type("Lambda::Function")) == ["AlertsFunction"]
+    assert without.of_type("ApiGatewayV2::Api") == without.of_type("KMS::Key") == {}
+    assert set(console.of_type("Lambda::Function")) == {"AlertsFunction", "ApiFunction", "SyncFunction"}
+    assert (console.outputs["ConsoleUrl"], console["ApiConsoleRoute"]["RouteKey"]) == (
+        "<Api.ApiEndpoint>/",
+        "$default",
+    )
+    for function in ("ApiFunction", "SyncFunction"):
+        variables = console[function]["Environment"]["Variables"]
+        assert (variables["HUBWIRE_TOKEN_KEY"], variables["HUBWIRE_SYNC_QUEUE_URL"]) == (
+            "<TokenKey.Arn>",
+            "<SyncQueue>",
+        )
+    runbook = (ROOT / "docs/reliability.md").read_text()
+    assert {"SavedSyncsFailingAlarm", "SavedSyncsOverdueAlarm"} <= console.resources.keys()
+    assert "SavedSyncsFailing" in runbook
+    assert stack(MskClusterArn=MSK, OidcIssuer="https://id.example").broken_rules == ["OidcClient"]
+
+
+def test_the_api_functions_role_grows_only_with_the_console_and_opens_no_syncs_secret(project, recipe, stack):
+    recipe({"limits": {"duration": "1m"}}, api_key="${KEY}")
+    project.pipeline(source={"type": "http", "config": {"token": "${TOKEN}"}})
+    without, console = stack(), stack(**OIDC)
+    assert {action.split(":")[0] for action, _ in without.allowed("ApiRole")} == {
+        "logs",
+        "sqs",
+        "secretsmanager",
+    }
+    assert [one["Properties"]["RouteKey"] for one in without.of_type("ApiGatewayV2::Route").values()] == [
+        "POST /events/{pipeline}",
+        "OPTIONS /events/{pipeline}",
+    ]
+    gained = console.allowed("ApiRole") - without.allowed("ApiRole")
+    assert ("sqs:SendMessage", "<AlertsRetryQueue.Arn>") in gained
+    assert not [action for action, _ in gained if action.startswith("secretsmanager") or "*" in action]
+    assert console.allowed("SyncRole") - without.allowed("SyncRole") == {("kms:Decrypt", "<TokenKey.Arn>")}
+    assert (without["SyncFunction"]["Timeout"], console["SyncFunction"]["Timeout"]) == (120, 360)
+    assert cfn_lint() == (0, "")
+
+
+@pytest.mark.parametrize("name", ["api", "sync"])
+def test_a_pipeline_with_a_name_that_the_console_needs_deploys_without_it(project, cli, stack, name):
+    project.pipeline(name=name)
+    assert "offers no console" in cli("stack").err
+    assert len(stack(MskClusterArn=MSK).of_type("Lambda::Function")) == 1
+    assert "OidcIssuer" not in (project.root / "template.yaml").read_text()
+
+
 def test_another_source_deploys_once_its_package_is_listed_for_the_layer(project, recipe, cli):
     recipe({"source": {"type": "mongodb"}})
     assert "Add acryl-datahub[mongodb] to layers/runtime/extra-requirements.txt" in cli("stack").err
@@ -324,7 +382,4 @@ def test_cfn_lint_passes_awkward_names_a_sync_and_a_cluster_of_the_pipelines_own
         json.loads(value)["name"] for key, value in deployed.outputs.items() if key.endswith("Pipeline")
     ] == ['Données "EU" $x']
     assert {one["StartingPosition"] for one in deployed.kafka_mappings()} == {"TRIM_HORIZON"}
-    lint = subprocess.run(
-        [Path(sys.executable).with_name("cfn-lint"), "template.yaml"], capture_output=True, text=True
-    )
-    assert (lint.returncode, lint.stdout) == (0, "")
+    assert cfn_lint() == (0, "")

@@ -4,10 +4,14 @@ import json
 import sqlite3
 from hashlib import blake2b
 
+from hubwire.handlers.api import Api
+from hubwire.handlers.environment import Environment
+from hubwire.handlers.sync import definitions
+from hubwire.handlers.wiring import Wiring
 from hubwire.stores.local import Database
 from hubwire.testing import wire
 from tests.support.catalog import add_tags
-from tests.support.cloud import gravitino_event
+from tests.support.cloud import call, gravitino_event
 from tests.support.project import counts, offsets, tags
 from tests.support.scheduled import table
 
@@ -127,3 +131,38 @@ def test_a_queued_cloudevent_and_a_mirrors_note_of_format_1_open_whole(project, 
     deployed.handler({"Records": [{"eventSource": "aws:sqs", "messageId": "1", "body": body}]}, None)
 
     assert datahub.get(orders, "status") == {"removed": True}
+
+
+def test_a_saved_sync_and_its_local_token_of_format_1_open_whole(project, clock):
+    settings = {
+        "enabled": False,
+        "every": "2h",
+        "source": {
+            "type": "rawtree",
+            "url": "https://rawtree.example.com",
+            "platform_instance": "acme",
+            "env": "PROD",
+            "cluster": None,
+            "databases": ["demo"],
+            "tables": {"mode": "specific", "names": ["demo.orders"], "include": [], "exclude": []},
+            "samples": {
+                "enabled": True,
+                "values": 5,
+                "on_budget": "fail",
+                "columns": {"demo.orders": ["id"]},
+            },
+            "link": None,
+        },
+        "destination": {"url": "https://gms.example.com", "web_url": None},
+    }
+    tokens = {"source": "QY3Oy8hBDEwm/zlfNf4NC/qqJB/KuYkvXazNDrieK0+CCg=="}
+    item = {"version": 1, "name": "raw", "revision": 4, "settings": settings, "tokens": tokens}
+    state = Database(project.root / ".hubwire", clock).stores("").state
+    state.put(("sync:raw#definition", "definition"), item | {"updated_at": 1, "updated_by": "a"}, 0, None)
+    (project.root / ".hubwire/tokens.key").write_bytes(bytes(range(32)))
+    wiring = Wiring(Environment({}), clock)
+
+    read = call(Api(wiring, "t0ken"), "GET", "/api/v1/syncs/raw", token="t0ken").json
+    assert (read["settings"], read["revision"], read["updated_by"]) == (settings, 4, "a")
+    saved = definitions(wiring)
+    assert saved.opener(saved.get("raw"), "source")() == "rt_k3y"

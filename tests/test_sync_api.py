@@ -9,6 +9,7 @@ from hubwire.model.errors import HubwireError
 from hubwire.testing import wire
 from hubwire.testing.servers import Reply, json_reply
 from tests.support.managed import fields_of, merged
+from tests.support.project import ROOT
 from tests.support.scheduled import published, table
 
 
@@ -39,6 +40,11 @@ def test_a_saved_sync_is_queued_runs_and_comes_round_again(managed, datahub):
     managed.work()
     assert [one["manual"] for one in managed("GET", "/syncs/raw/runs").json["runs"]] == [True, False, False]
     assert managed.command("status").out.splitlines()[1].split()[:2] == ["raw", "succeeded"]
+
+
+def test_the_manuals_example_is_a_sync(managed):
+    example = json.loads((ROOT / "docs/console.md").read_text().split("```json")[1].split("```")[0])
+    assert managed("POST", "/syncs", example | {"enabled": False}).status == 201
 
 
 def test_a_gravitino_sync_previews_and_runs(managed, gravitino, datahub):
@@ -241,7 +247,7 @@ def test_a_tick_that_read_before_a_change_does_not_undo_it(managed, monkeypatch,
 @pytest.mark.parametrize(
     ("field", "value", "words"),
     [
-        ("name", "Has Spaces", "should match"),
+        ("name", "Has Spaces", "lower-case letters"),
         ("every", "30s", "like 30m"),
         ("every", "0m", "like 30m"),
         ("enabled", "yes", "boolean"),

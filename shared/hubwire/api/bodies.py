@@ -11,6 +11,8 @@ from hubwire.plugins.sources.rawtree.settings import Samples
 from hubwire.plugins.sources.selection import Fabric, Tables
 
 PAGE = 100
+_SYNC_NAME = "[a-z0-9][a-z0-9_-]{0,47}"
+"""Such a name is its own slug."""
 
 
 def _address(url: str) -> str:
@@ -33,6 +35,14 @@ def _token(token: str) -> str:
 def _name(name: str) -> str:
     if not name.strip() or not name.isprintable():
         raise ValueError("should be one line of text")
+    return name
+
+
+def _sync_name(name: str) -> str:
+    if not re.fullmatch(_SYNC_NAME, name):
+        raise ValueError(
+            "should be 1 to 48 lower-case letters, digits, - and _, beginning with a letter or digit"
+        )
     return name
 
 
@@ -96,6 +106,7 @@ class Gravitino(Endpoint):
     tables: Selection = Field(default_factory=Selection)
     owners: StrictBool = True
     tags: StrictBool = True
+    max_removals: int = Field(200, ge=0, le=10**6, description="For one run. Beyond it, none is made.")
 
 
 class Destination(Endpoint):
@@ -117,7 +128,7 @@ class Settings(StrictModel):
 
 
 class NewSync(Settings):
-    name: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")
+    name: Annotated[str, Field(json_schema_extra={"pattern": f"^{_SYNC_NAME}$"}), AfterValidator(_sync_name)]
 
 
 class Edit(Settings):

@@ -2,12 +2,18 @@ import { box, fill, notice, quiet } from "./dom.js";
 import { token } from "./session.js";
 
 export async function call(method, path, body, signal) {
-  const headers = { "Content-Type": "application/json", ...(token() && { Authorization: `Bearer ${token()}` }) };
-  const response = await fetch(`/api/v1${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(
-    () => {
-      throw new Error("Hubwire cannot be reached. Check your connection.");
-    },
-  );
+  const headers = {
+    "Content-Type": "application/json",
+    ...(token() && { Authorization: `Bearer ${token()}` }),
+  };
+  const response = await fetch(`/api/v1${path}`, {
+    method,
+    headers,
+    signal,
+    body: JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("Hubwire cannot be reached. Check your connection.");
+  });
   if (response.ok) return response.status === 204 ? null : response.json();
   const answer = await response.json().catch(() => ({ message: `Hubwire answered ${response.status}.` }));
   const advice = response.status === 401 && path !== "/me" ? " Reload the page to sign in again." : "";
@@ -22,7 +28,10 @@ export function following(signal, load, draw, isBusy = () => false) {
   element.refresh = async () => {
     clearTimeout(timer);
     const turn = (latest = Symbol());
-    const { value, error } = await load().then((value) => ({ value }), (error) => ({ error }));
+    const { value, error } = await load().then(
+      (value) => ({ value }),
+      (error) => ({ error }),
+    );
     if (turn !== latest || signal.aborted) return;
     if (trouble.textContent !== (error?.message ?? "")) fill(trouble, error && notice("bad", error.message));
     if (error && !shown) fill(content);

@@ -68,8 +68,20 @@ export function table(headings, rows) {
   return h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell)))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        headings.map((text) => h("th", { scope: "col" }, text)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, row.map(cell))),
+    ),
   );
 }
 
@@ -91,7 +103,11 @@ export function time(iso, otherwise = "–") {
 export const count = (number, noun) => `${number.toLocaleString()}\u00a0${noun}${number === 1 ? "" : "s"}`;
 
 export function every(seconds) {
-  const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+  const units = [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+  ];
   const [unit, size] = units.find(([, one]) => seconds % one === 0) ?? ["second", 1];
   return seconds === size ? `Every ${unit}` : `Every ${count(seconds / size, unit)}`;
 }

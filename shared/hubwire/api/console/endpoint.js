@@ -10,10 +10,13 @@ export function endpointFields(side, [urlLabel, tokenLabel, hint], savedUrl, has
     type: "password",
     autocomplete: "new-password",
     placeholder: hasToken ? "Saved" : "",
-    hint: hasToken ? "Blank keeps the saved one. A new address needs it again." : "Encrypted, and never shown again.",
+    hint: hasToken
+      ? "Blank keeps the saved one. A new address needs it again."
+      : "Encrypted, and never shown again.",
   });
   const without = choice("Destroy the saved token, and connect without one", false);
-  const isAllowed = () => URL.canParse(url.control.value) && tokenless.includes(new URL(url.control.value).origin);
+  const isAllowed = () =>
+    URL.canParse(url.control.value) && tokenless.includes(new URL(url.control.value).origin);
   url.control.oninput = () => (without.hidden = !(hasToken && isAllowed()));
   url.control.oninput();
   return {

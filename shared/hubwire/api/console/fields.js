@@ -22,7 +22,12 @@ export function text(name, label, value, { hint, ...more } = {}) {
 }
 
 export function lines(name, label, values = [], hint = "") {
-  const area = h("textarea", { value: values.join("\n"), rows: 3, autocapitalize: "none", spellcheck: false });
+  const area = h("textarea", {
+    value: values.join("\n"),
+    rows: 3,
+    autocapitalize: "none",
+    spellcheck: false,
+  });
   return labelled(name, label, area, hint);
 }
 
@@ -35,7 +40,7 @@ export function select(name, label, options, value, { hint, ...more } = {}) {
 }
 
 export const group = (name, label, content, hint) =>
-  frame("fieldset", name, [h("legend", {}, label), content], null, hint);
+  frame("fieldset", name, [label && h("legend", {}, label), content], null, hint);
 
 export function choice(label, checked, more = {}) {
   return h("label", { className: "choice" }, h("input", { type: "checkbox", checked, ...more }), label);

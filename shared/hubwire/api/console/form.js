@@ -21,7 +21,10 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
     endpointFields(side, labels, url, sync?.saved_tokens.includes(side), tokenless);
   const probe = (path, body, until) => call("POST", path, { sync: sync?.name, ...body }, until);
 
-  const name = text("name", "Name", sync?.name, { disabled: !!sync, hint: "Lower-case letters, digits, - and _." });
+  const name = text("name", "Name", sync?.name, {
+    disabled: !!sync,
+    hint: "Lower-case letters, digits, - and _.",
+  });
   const type = select("source.type", "Type", Object.entries(SOURCES), sync?.type, { disabled: !!sync });
   const destination = endpoint(
     "destination",
@@ -36,26 +39,45 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
     one,
     every(parseInt(one) * SECONDS[one.at(-1)]),
   ]);
-  const frequency = select("every", "Frequency", frequencies, saved.every, { hint: "From the end of a good run." });
+  const frequency = select("every", "Frequency", frequencies, saved.every, {
+    hint: "From the end of a good run.",
+  });
   const enabled = choice("Enable metadata sync", saved.enabled ?? false);
   const [connection, scope, tested, outcome] = [box("stack"), box("stack"), box("stack"), box("stack")];
 
   let source, own, tables, samples;
-  const sourceValue = () => ({ type: type.control.value, ...source.value(), ...own.value(), tables: tables.value() });
+  const sourceValue = () => ({
+    type: type.control.value,
+    ...source.value(),
+    ...own.value(),
+    tables: tables.value(),
+  });
   const destinationValue = () => ({ ...destination.value(), web_url: web.control.value.trim() || null });
   // A listing needs no identity, which may not have been typed yet.
-  const sourceToTry = () => ({ ...sourceValue(), ...(samples && { platform_instance: "preview", link: null }) });
+  const sourceToTry = () => ({
+    ...sourceValue(),
+    ...(samples && { platform_instance: "preview", link: null }),
+  });
 
   function chooseType() {
     const kind = type.control.value;
     const columnsOf = async ({ database, table }) =>
       (await probe("/previews/columns", { source: sourceToTry(), database, table })).columns;
     own = sources[kind](saved.source ?? {}, !!sync);
-    source = endpoint("source", [`${SOURCES[kind]} address`, own.token], saved.source?.url ?? own.url, own.tokenless);
+    source = endpoint(
+      "source",
+      [`${SOURCES[kind]} address`, own.token],
+      saved.source?.url ?? own.url,
+      own.tokenless,
+    );
     tables = tableChoice(saved.source?.tables);
     samples = kind === "rawtree" && sampleChoice(saved.source?.samples, columnsOf);
     fill(connection, source.elements, box("columns", own.connection));
-    fill(scope, card("What to publish", own.scope, tables.elements), samples && card("Samples", samples.elements));
+    fill(
+      scope,
+      card("What to publish", own.scope, tables.elements),
+      samples && card("Samples", samples.elements),
+    );
   }
 
   let asked, request, timer;
@@ -67,7 +89,8 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
     asked = JSON.stringify(body);
     request?.abort();
     const mine = (request = new AbortController());
-    if (!source.isReady()) return tables.show(null, quiet("Enter the source's address and token for a preview."));
+    if (!source.isReady())
+      return tables.show(null, quiet("Enter the source's address and token for a preview."));
     try {
       const found = await probe("/previews", body, mine.signal);
       for (const part of [own, tables, samples]) part.show?.(found);
@@ -98,10 +121,17 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
   };
 
   async function test() {
-    const results = await probe("/connection-tests", { source: sourceToTry(), destination: destinationValue() });
+    const results = await probe("/connection-tests", {
+      source: sourceToTry(),
+      destination: destinationValue(),
+    });
     const names = { source: SOURCES[type.control.value], destination: "DataHub" };
     const line = ([side, { ok, message }]) =>
-      notice(ok ? "good" : "bad", h("strong", {}, `${names[side]}: ${ok ? "connected" : "failed"}. `), message);
+      notice(
+        ok ? "good" : "bad",
+        h("strong", {}, `${names[side]}: ${ok ? "connected" : "failed"}. `),
+        (!ok || side !== "source") && message,
+      );
     fill(tested, Object.entries(results).map(line));
   }
 
@@ -128,7 +158,11 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
     card(
       "Schedule",
       box("columns", frequency),
-      box("actions", button("Test connection", tested, marking(test)), quiet("The right to write shows in the first run.")),
+      box(
+        "actions",
+        button("Test connection", tested, marking(test)),
+        quiet("The right to write shows in the first run."),
+      ),
       tested,
       enabled,
     ),

@@ -12,7 +12,10 @@ export default async function deadLetter({ isAdmin }, pipeline, id) {
     await call("POST", `${path}/redrives`, { ids: [id] });
     location.hash = `#${path}`;
   };
-  const actions = [link(`#${path}`, "All letters", "button"), isAdmin && button("Redrive", outcome, redrive, "primary")];
+  const actions = [
+    link(`#${path}`, "All letters", "button"),
+    isAdmin && button("Redrive", outcome, redrive, "primary"),
+  ];
   return [
     box("bar", heading(letter.place), box("actions", actions)),
     outcome,
@@ -29,7 +32,9 @@ export default async function deadLetter({ isAdmin }, pipeline, id) {
     card(
       payload?.event_type ?? "Payload",
       payload?.undecodable && notice("wary", payload.undecodable),
-      payload ? h("pre", {}, JSON.stringify(payload.event ?? payload.record, null, 2)) : quiet("Only admins see it."),
+      payload
+        ? h("pre", {}, JSON.stringify(payload.event ?? payload.record, null, 2))
+        : quiet("Only admins see it."),
     ),
   ];
 }

@@ -12,13 +12,18 @@ export default async function deadLetters({ isAdmin }, id) {
   async function show(offset) {
     const { letters, total } = await call("GET", `${path}/dead-letters?offset=${offset}`);
     if (offset && !letters.length) return show(0);
-    const boxes = letters.map((one) => h("input", { type: "checkbox", value: one.id, ariaLabel: `Select ${one.place}` }));
+    const boxes = letters.map((one) =>
+      h("input", { type: "checkbox", value: one.id, ariaLabel: `Select ${one.place}` }),
+    );
     const redrive = (chosen) => async () => {
       const ids = chosen().map((one) => one.value);
       if (!ids.length) throw new Error("Select some letters first.");
       const { redriven } = await call("POST", `${path}/redrives`, { ids });
       await show(offset);
-      fill(outcome, notice("good", `${count(redriven.length, "letter")} parked again, for the pipeline to deliver.`));
+      fill(
+        outcome,
+        notice("good", `${count(redriven.length, "letter")} parked again, for the pipeline to deliver.`),
+      );
     };
     const row = (one, at) => [
       box("choice", isAdmin && boxes[at], link(`#${path}/${one.id}`, one.place)),
@@ -28,14 +33,28 @@ export default async function deadLetters({ isAdmin }, id) {
     ];
     const actions = box(
       "actions",
-      isAdmin && button("Redrive selected", outcome, redrive(() => boxes.filter((one) => one.checked)), "primary"),
-      isAdmin && button(total > PAGE ? "Redrive this page" : "Redrive all", outcome, redrive(() => boxes)),
+      isAdmin &&
+        button(
+          "Redrive selected",
+          outcome,
+          redrive(() => boxes.filter((one) => one.checked)),
+          "primary",
+        ),
+      isAdmin &&
+        button(
+          total > PAGE ? "Redrive this page" : "Redrive all",
+          outcome,
+          redrive(() => boxes),
+        ),
       offset > 0 && button("Older", outcome, () => show(offset - PAGE)),
       offset + PAGE < total && button("Newer", outcome, () => show(offset + PAGE)),
     );
     const place = total > PAGE ? `${offset + 1} to ${offset + letters.length} of ` : "";
     const listing = [actions, table(["Record", "Failed", "Stage", "Error"], letters.map(row))];
-    fill(content, total ? card(`${place}${count(total, "letter")}, oldest first`, listing) : card("No dead letters"));
+    fill(
+      content,
+      total ? card(`${place}${count(total, "letter")}, oldest first`, listing) : card("No dead letters"),
+    );
   }
 
   await show(0);

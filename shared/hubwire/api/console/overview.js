@@ -1,17 +1,35 @@
 import { call, following, isActive } from "./api.js";
-import { SOURCES, badge, box, card, count, h, heading, link, outside, quiet, table, time, word } from "./dom.js";
+import {
+  SOURCES,
+  badge,
+  box,
+  card,
+  count,
+  h,
+  heading,
+  link,
+  outside,
+  quiet,
+  table,
+  time,
+  word,
+} from "./dom.js";
 
 export default function overview({ isAdmin, signal }) {
   const follow = (path, ...rest) => following(signal, () => call("GET", path), ...rest);
   return [
     box("bar", heading("Overview"), isAdmin && link("#/new", "New sync", "button primary")),
-    card("Syncs", follow("/syncs", syncTable, ({ syncs }) => syncs.some(isActive))),
+    card(
+      "Syncs",
+      follow("/syncs", syncTable, ({ syncs }) => syncs.some(isActive)),
+    ),
     card("Pipelines", follow("/pipelines", pipelineTable)),
   ];
 }
 
 function syncTable({ syncs }) {
-  if (!syncs.length) return quiet("There are no syncs yet. A sync keeps DataHub current with another catalog.");
+  if (!syncs.length)
+    return quiet("There are no syncs yet. A sync keeps DataHub current with another catalog.");
   const linked = syncs.some((one) => one.catalog_url);
   const row = ({ id, name, type, file, status, catalog_url }) => [
     link(`#/syncs/${id}`, name),
@@ -21,7 +39,10 @@ function syncTable({ syncs }) {
     time(status.next_run_at),
     ...(linked ? [catalog_url ? outside(catalog_url, word("Open")) : "–"] : []),
   ];
-  return table(["Sync", "Source", "State", "Last success", "Next run", ...(linked ? ["Catalog"] : [])], syncs.map(row));
+  return table(
+    ["Sync", "Source", "State", "Last success", "Next run", ...(linked ? ["Catalog"] : [])],
+    syncs.map(row),
+  );
 }
 
 function pipelineTable({ pipelines }) {

@@ -10,7 +10,19 @@ export function sampleChoice(saved = {}, columnsOf) {
   let included = null;
 
   const enabled = choice("Publish sample values", saved.enabled ?? false);
-  const values = select("source.samples.values", "Values for each column", [[5, "Up to 5"], [10, "Up to 10"]], saved.values);
+  const values = select(
+    "source.samples.values",
+    "Values for each column",
+    [
+      [5, "Up to 5"],
+      [10, "Up to 10"],
+    ],
+    saved.values,
+  );
+  const truncate = choice(
+    "If a table is too large for the query budget, keep what was read",
+    saved.on_budget === "truncate",
+  );
   const offered = h("datalist", { id: "included-tables" });
   const picker = text("sampled", "Table to sample", "", { hint: "One of the included tables." });
   picker.control.setAttribute("list", offered.id);
@@ -38,7 +50,9 @@ export function sampleChoice(saved = {}, columnsOf) {
       picker.control.focus();
     };
     return group(`sample:${name}`, name, [
-      included && !included.has(name) && notice("wary", "This table is not included. Remove it here, or include it."),
+      included &&
+        !included.has(name) &&
+        notice("wary", "This table is not included. Remove it here, or include it."),
       box("choices", [...known, ...others.map((one) => ({ name: one }))].map(option)),
       box(
         "actions",
@@ -53,7 +67,16 @@ export function sampleChoice(saved = {}, columnsOf) {
     if (event.key === "Enter") add.click();
     return event.key !== "Enter";
   };
-  const details = box("stack", box("columns", picker, values), box("actions", add), offered, outcome, tables);
+  const details = box(
+    "stack",
+    box("columns", values),
+    truncate,
+    box("columns", picker),
+    box("actions", add),
+    offered,
+    outcome,
+    tables,
+  );
 
   function draw() {
     details.hidden = !enabled.control.checked;
@@ -62,21 +85,27 @@ export function sampleChoice(saved = {}, columnsOf) {
 
   enabled.control.onchange = draw;
   draw();
-  const warning = "Real values are copied into DataHub, where its users can read them. Turning this off deletes none.";
+  const warning =
+    "Real values are copied into DataHub, where its users can read them. Turning this off deletes none.";
   return {
-    elements: [group("source.samples", "Columns' values", enabled, warning), details],
+    elements: [group("source.samples", null, enabled, warning), details],
     show(preview) {
       included = new Map(preview.tables.filter((one) => one.included).map((one) => [fullName(one), one]));
-      fill(offered, [...included.keys()].map((value) => h("option", { value })));
+      fill(
+        offered,
+        [...included.keys()].map((value) => h("option", { value })),
+      );
       draw();
     },
     value() {
       // While samples are off nothing is shown of them, so nothing of them may stand in the way of saving.
-      const kept = [...chosen].filter(([name, some]) => some.size && (enabled.control.checked || included?.has(name)));
+      const kept = [...chosen].filter(
+        ([name, some]) => some.size && (enabled.control.checked || included?.has(name)),
+      );
       return {
-        ...saved,
         enabled: enabled.control.checked,
         values: Number(values.control.value),
+        on_budget: truncate.control.checked ? "truncate" : "fail",
         columns: Object.fromEntries(kept.map(([name, some]) => [name, [...some]])),
       };
     },

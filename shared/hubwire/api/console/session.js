@@ -7,7 +7,10 @@ export const token = () => store.getItem("token");
 export const signOut = () => store.removeItem("token");
 
 const base64url = (bytes) =>
-  btoa(String.fromCharCode(...new Uint8Array(bytes))).replace(/\+/g, "-").replace(/\//g, "_").replace(/=/g, "");
+  btoa(String.fromCharCode(...new Uint8Array(bytes)))
+    .replace(/\+/g, "-")
+    .replace(/\//g, "_")
+    .replace(/=/g, "");
 const random = () => base64url(crypto.getRandomValues(new Uint8Array(32)));
 
 export async function signIn(issuer) {
@@ -21,7 +24,9 @@ export async function signIn(issuer) {
     scope: issuer.scope,
     state: pending.state,
     nonce: pending.nonce,
-    code_challenge: base64url(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(pending.verifier))),
+    code_challenge: base64url(
+      await crypto.subtle.digest("SHA-256", new TextEncoder().encode(pending.verifier)),
+    ),
     code_challenge_method: "S256",
   };
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);

@@ -3,7 +3,9 @@
 import { box, fill, quiet } from "./dom.js";
 import { choice, group, lines, linesOf, select, text } from "./fields.js";
 
-const ENVIRONMENTS = "PROD PRD DEV TEST TST QA UAT EI PRE STG NON_PROD CORP RVW SANDBOX SBX SIT CERT".split(" ");
+const ENVIRONMENTS = "PROD PRD DEV TEST TST QA UAT EI PRE STG NON_PROD CORP RVW SANDBOX SBX SIT CERT".split(
+  " ",
+);
 const FIXED = "Part of every asset's identity. It cannot change once saved.";
 
 const orNull = (field) => field.control.value.trim() || null;
@@ -67,15 +69,24 @@ export function gravitino(saved, isSaved) {
     hint: "For Gravitino's simple mode, in place of a token.",
   });
   const metalakes = lines("source.metalakes", "Metalakes", saved.metalakes, "One on each line.");
-  const catalogs = lines("source.catalogs", "Catalogs (optional)", saved.catalogs, "One on each line. Empty takes all.");
+  const catalogs = lines(
+    "source.catalogs",
+    "Catalogs (optional)",
+    saved.catalogs,
+    "One on each line. Empty takes all.",
+  );
   const env = environment(saved, isSaved);
+  const removals = text("source.max_removals", "Most removals in one run", saved.max_removals ?? 200, {
+    inputMode: "numeric",
+    hint: "If more objects are gone, the run removes none, and fails.",
+  });
   const [owners, tags] = ["owners", "tags"].map((name) => choice(`Mirror ${name}`, saved[name] ?? true));
   const names = (field) => linesOf(field).map((line) => line.trim());
   return {
     url: "",
     token: "Token",
     connection: [username],
-    scope: [box("columns", metalakes, catalogs), box("columns", env), box("choices", owners, tags)],
+    scope: [box("columns", metalakes, catalogs), box("columns", env, removals), box("choices", owners, tags)],
     value: () => ({
       username: orNull(username),
       metalakes: names(metalakes),
@@ -83,6 +94,7 @@ export function gravitino(saved, isSaved) {
       env: env.control.value,
       owners: owners.control.checked,
       tags: tags.control.checked,
+      max_removals: removals.control.value,
     }),
   };
 }

@@ -2,8 +2,24 @@
 
 import { call, following, isActive } from "./api.js";
 import {
-  SOURCES, badge, box, button, card, count, every, facts, fill, h, heading, link, notice, outside, quiet, table,
-  time, word,
+  SOURCES,
+  badge,
+  box,
+  button,
+  card,
+  count,
+  every,
+  facts,
+  fill,
+  h,
+  heading,
+  link,
+  notice,
+  outside,
+  quiet,
+  table,
+  time,
+  word,
 } from "./dom.js";
 
 export default async function status({ isAdmin, signal }, id) {
@@ -29,7 +45,9 @@ export default async function status({ isAdmin, signal }, id) {
       location.hash = "#/";
     };
     const paused = status.state === "paused";
-    const toggle = paused ? button("Resume", outcome, act("resume"), "primary") : button("Pause", outcome, act("pause"));
+    const toggle = paused
+      ? button("Resume", outcome, act("resume"), "primary")
+      : button("Pause", outcome, act("pause"));
     toggle.dataset.key = "toggle";
     return [
       status.state !== "disabled" && [!paused && button("Sync now", outcome, act("runs"), "primary"), toggle],
@@ -38,7 +56,11 @@ export default async function status({ isAdmin, signal }, id) {
   }
 
   function draw({ sync, runs }) {
-    fill(actions, sync.catalog_url && outside(sync.catalog_url, "Open in DataHub", "button"), isAdmin && controls(sync));
+    fill(
+      actions,
+      sync.catalog_url && outside(sync.catalog_url, "Open in DataHub", "button"),
+      isAdmin && controls(sync),
+    );
     announced.textContent = `${sync.name}: ${sync.status.state}`;
     return [statusCard(sync.status), settingsCard(sync), card("Runs", runTable(runs))];
   }
@@ -55,7 +77,7 @@ function statusCard({ state, waiting, failing, running, last_success, last_failu
       State: badge(state),
       "Last successful sync": time(last_success?.ended_at, "Never"),
       "Next run": time(next_run_at),
-      "Last published": last_success && inWords(last_success.counts),
+      "That sync covered": last_success && inWords(last_success.counts),
     }),
     running && progress(running.counts),
     waiting && notice("wary", waiting),
@@ -65,7 +87,12 @@ function statusCard({ state, waiting, failing, running, last_success, last_failu
 
 function progress({ tables = 0, selected }) {
   const text = selected ? `${tables.toLocaleString()} of ${count(selected, "table")}` : "Listing the tables…";
-  return h("label", { className: "quiet" }, text, h("progress", selected ? { max: selected, value: tables } : {}));
+  return h(
+    "label",
+    { className: "quiet" },
+    text,
+    h("progress", selected ? { max: selected, value: tables } : {}),
+  );
 }
 
 function settingsCard({ type, file, declared, settings, every_seconds, updated_at, updated_by }) {
@@ -112,6 +139,10 @@ function runTable(runs) {
 function inWords({ selected, tables = 0, columns, changes = 0, ...more }) {
   const drift = { missing: "added", outdated: "updated" };
   const phrase = ([name, number]) =>
-    name.endsWith("s") ? count(number, name.slice(0, -1)) : `${number.toLocaleString()} ${drift[name] ?? name}`;
-  return Object.entries({ tables, ...(columns && { columns }), ...more, changes }).map(phrase).join(", ");
+    name.endsWith("s")
+      ? count(number, name.slice(0, -1))
+      : `${number.toLocaleString()} ${drift[name] ?? name}`;
+  return Object.entries({ tables, ...(columns && { columns }), ...more, changes })
+    .map(phrase)
+    .join(", ");
 }

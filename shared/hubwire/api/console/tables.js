@@ -27,7 +27,8 @@ export function tableChoice(saved = {}) {
   function row(one) {
     const name = fullName(one);
     const onchange = ({ target }) => (target.checked ? names.add(name) : names.delete(name));
-    const label = mode() === "specific" ? choice(name, names.has(name), { onchange, "data-key": name }) : name;
+    const label =
+      mode() === "specific" ? choice(name, names.has(name), { onchange, "data-key": name }) : name;
     return h("li", {}, label, badge(one.included ? "included" : "excluded"));
   }
 
@@ -56,7 +57,12 @@ export function tableChoice(saved = {}) {
   search.control.onkeydown = (event) => event.key !== "Enter";
   draw();
   return {
-    elements: [group("source.tables", "Tables to catalog", box("choices", modes)), box("columns", include, exclude), summary, results],
+    elements: [
+      group("source.tables", "Tables to catalog", box("choices", modes)),
+      box("columns", include, exclude),
+      summary,
+      results,
+    ],
     show,
     value: () => ({
       mode: mode(),
