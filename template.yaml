@@ -733,7 +733,7 @@ Resources:
             Resource: {'Fn::GetAtt': [TokenKey, Arn]}
           - Effect: Allow
             Action: cloudformation:DescribeStacks
-            Resource: {Ref: 'AWS::StackId'}
+            Resource: {'Fn::Sub': 'arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*'}
           - Effect: Allow
             Action: dynamodb:GetItem
             Resource: {'Fn::GetAtt': [StateTable, Arn]}

@@ -236,6 +236,20 @@ def test_an_admin_reads_a_letters_event_and_a_redrive_delivers_it(managed, burie
     assert sorted(offsets(destination.accepted)) == sorted(one["record"]["offset"] for one in deployed.parked)
 
 
+def test_a_letter_too_large_for_a_reply_says_so_and_is_redriven_whole(
+    managed, deployed, project, destination
+):
+    project.pipeline()
+    destination.respond = lambda _: Reply(400)
+    deployed(tags("x" * 2**21))
+    (letter,) = deployed.archive
+    answer = managed("GET", f"/pipelines/alerts/dead-letters/{letter['id']}")
+    assert "too large to show" in answer.json["payload"]["undecodable"]
+    assert managed("POST", "/pipelines/alerts/redrives", {"ids": [letter["id"]]}).status == 202
+    key = deployed.parked[0]["record_uri"].removeprefix("s3://letters/")
+    assert json.load(deployed.s3.get_object(Bucket="letters", Key=key)["Body"]) == letter["record"]
+
+
 def test_letters_come_a_page_at_a_time_without_reading_the_others(managed, buried, monkeypatch):
     monkeypatch.setattr("hubwire.api.bodies.PAGE", 4)
     ids, read = buried(10), []

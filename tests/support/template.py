@@ -8,7 +8,6 @@ from samtranslator.translator.translator import Translator
 
 PSEUDO = {
     "AWS::StackName": "prod",
-    "AWS::StackId": "arn:aws:cloudformation:eu-west-1:111111111111:stack/prod/1",
     "AWS::Region": "eu-west-1",
     "AWS::AccountId": "1" * 12,
     "AWS::Partition": "aws",

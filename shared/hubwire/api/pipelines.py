@@ -8,6 +8,7 @@ from hubwire.api import bodies, views
 from hubwire.api.access import Person
 from hubwire.api.operations import operation
 from hubwire.api.replies import RefusalError
+from hubwire.model import jsonio
 from hubwire.model.letter import Letter
 from hubwire.model.names import slug
 from hubwire.model.parallel import in_order
@@ -18,6 +19,8 @@ from hubwire.pipeline.target import Target
 _READERS = 8
 _BROWSING = 200
 """Each message of a dead-letter queue that is looked at costs a call, and a request has 29 seconds."""
+_MAX_PAYLOAD = 2 * 2**20
+"""Lambda returns 6 MB, and escaping can double a reply."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Pipelines:
     def read_letter(self, person: Person, pipeline: str, letter: str) -> views.OpenLetter:
         """Read a dead letter."""
         found = _find(self._letters(pipeline), [letter])[-1].letter
-        payload = {"record": found.to_dict()["record"], **event_in(found)} if person.role == "admin" else None
+        payload = _payload(found) if person.role == "admin" else None
         return views.OpenLetter(**_fields(found, person), payload=payload)
 
     @operation("POST", "/pipelines/{pipeline}/redrives", "admin", 202)
@@ -72,6 +75,13 @@ def _find(letters: DeadLetters, ids: list[str]) -> list[Found]:
     for missing in sorted(set(ids) - {one.letter.id for one in found}):
         raise RefusalError(404, f"There is no dead letter {missing}. It may have been redriven or dropped.")
     return found
+
+
+def _payload(letter: Letter) -> dict[str, Any]:
+    payload = {"record": letter.to_dict()["record"], **event_in(letter)}
+    if len(jsonio.ascii_text(payload)) > _MAX_PAYLOAD:
+        return {"undecodable": "It is too large to show here. `hubwire dlq show` can."}
+    return payload
 
 
 def _fields(letter: Letter, person: Person) -> dict[str, Any]:

@@ -27,7 +27,12 @@ log = logging.getLogger("hubwire")
 _TICK = 30
 _POLL = 0.2
 _LONGEST_RUN = 900
-_DEPLOYED = {*STORE_VARIABLES.values(), *SYNC_STORE_VARIABLES.values(), "AWS_LAMBDA_FUNCTION_NAME"}
+_DEPLOYED = {
+    *STORE_VARIABLES.values(),
+    *SYNC_STORE_VARIABLES.values(),
+    "AWS_LAMBDA_FUNCTION_NAME",
+    "HUBWIRE_INBOXES",
+}
 
 
 def serve(

@@ -97,7 +97,7 @@ class Delivery:
                     # Judging by the longest try so far keeps a slow action from being cut off, and repeated.
                     if self._halted or self._outage or self._deadline.to_start() <= self._longest_try:
                         return
-                    if _is_cloud_event(item) and (item.id in self._begun or self._receipts.exists(item.id)):
+                    if _is_cloud_event(item) and self._is_repeat(item):
                         self._settlement.ended(item, Outcome.IGNORED)
                     elif self._steps.send_once and self._receipts.exists(item.id):
                         self._settlement.ended(item, Outcome.DELIVERED)
@@ -109,9 +109,12 @@ class Delivery:
             self._halted = True
             raise
 
+    def _is_repeat(self, item: Item) -> bool:
+        in_this_batch = item.id in self._begun
+        self._begun.add(item.id)
+        return in_this_batch or self._receipts.exists(item.id)
+
     def _deliver(self, item: Item) -> None:
-        if _is_cloud_event(item):
-            self._begun.add(item.id)
         if failure := self._retrying(item, lambda _: self._hand_over(item)):
             self._fail([item], failure)
         elif self._policy.one_by_one:

@@ -110,7 +110,9 @@ class Steps:
 
     def act(self, event: Event) -> bool:
         """False if the action will acknowledge the event later."""
-        self._note(event, f"action {self._names[-1]}: {'would be' if self.services.dry_run else 'is'} called")
+        if self._trail:
+            called = "would be called" if self.services.dry_run else "is called"
+            self._trail.note(event, f"action {self._names[-1]}: {called}")
         return _call("action", self._action.act, event) is not False
 
     def flush(self) -> None:

@@ -12,6 +12,7 @@ from hubwire.stores import backstop
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
 from hubwire.sync.state import BLOB_PREFIX
 
+_STACK = "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*"
 _BROWSE = ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage", "SendMessage")
 
 
@@ -31,7 +32,7 @@ def statements(plans: list[Plan]) -> list[Any]:
         allow("sqs:SendMessage", attribute("SyncQueue")),
         allow("s3:DeleteObject", sub(f"${{Bucket.Arn}}/{BLOB_PREFIX}/*")),
         allow(["kms:Decrypt", "kms:Encrypt"], attribute("TokenKey")),
-        allow("cloudformation:DescribeStacks", ref("AWS::StackId")),
+        allow("cloudformation:DescribeStacks", sub(_STACK)),
         *(_for_pipelines(plans) if plans else []),
     ]
 

@@ -32,9 +32,8 @@ export default async function deadLetter({ isAdmin }, pipeline, id) {
     card(
       payload?.event_type ?? "Payload",
       payload?.undecodable && notice("wary", payload.undecodable),
-      payload
-        ? h("pre", {}, JSON.stringify(payload.event ?? payload.record, null, 2))
-        : quiet("Only admins see it."),
+      payload?.record && h("pre", {}, JSON.stringify(payload.event ?? payload.record, null, 2)),
+      !payload && quiet("Only admins see it."),
     ),
   ];
 }

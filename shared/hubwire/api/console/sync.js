@@ -76,8 +76,8 @@ function statusCard({ state, waiting, failing, running, last_success, last_failu
     facts({
       State: badge(state),
       "Last successful sync": time(last_success?.ended_at, "Never"),
-      "Next run": time(next_run_at),
       "That sync covered": last_success && inWords(last_success.counts),
+      "Next run": time(next_run_at),
     }),
     running && progress(running.counts),
     waiting && notice("wary", waiting),
