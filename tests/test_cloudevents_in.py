@@ -268,8 +268,21 @@ NO_ID = json.dumps(leaky() | {"id": None}).encode()
             json.dumps(leaky()["data"]).encode(),
             {"ce_id": "1", "ce_custominfo": SECRET, "Authorization": SECRET},
         ),
+        (WHOLE[:-1].encode(), STRUCTURED),
+        (json.dumps(WHOLE).encode(), STRUCTURED),
+        (json.dumps(WHOLE)[:-2].encode(), STRUCTURED),
     ],
-    ids=["refused", "no id", "batch", "cut in a secret", "unclosed", "binary"],
+    ids=[
+        "refused",
+        "no id",
+        "batch",
+        "cut in a secret",
+        "unclosed",
+        "binary",
+        "address",
+        "twice",
+        "twice, cut",
+    ],
 )
 def test_a_dead_letter_from_kafka_holds_no_credentials(
     project, deployed, destination, capsys, value, headers
@@ -286,6 +299,40 @@ def test_a_dead_letter_from_kafka_holds_no_credentials(
     ]
     assert b"properties" in kept[0] or b"subject" in kept[0]
     assert "MUST-NOT" not in str([kept, deployed.dead, capsys.readouterr(), destination.requests])
+
+
+def test_a_dead_letter_holds_no_credentials_in_base64(project, deployed):
+    project.pipeline(source=ON_KAFKA)
+    hidden = base64.b64encode(json.dumps(leaky()["data"]).encode()).decode()
+    deployed(on_kafka(event(time="yesterday", data_base64=hidden)))
+    kept = json.loads(base64.b64decode(deployed.archive[0]["record"]["value"]))
+    assert json.loads(base64.b64decode(kept["data_base64"])) == {"properties": {"format": "orc"}}
+
+
+def test_properties_that_hold_a_password_in_any_common_way_are_removed(project, local, destination):
+    secret = {
+        "oracle": "jdbc:oracle:thin:scott/tiger@db:1521/x",
+        "basic.auth.user.info": "user:tiger",
+        "ssl.keystore.key": "tiger",
+        "db.pass": "tiger",
+        "odbc": "Pwd=tiger;Server=x",
+        "libpq": "host=db user=a password=tiger",
+        "slash": "mysql://user:ti/ger@host/db",
+        "sasl": 'PlainLoginModule required username="a" password="tiger";',
+        "sas": "https://account.blob.test/a?sv=1&sig=tiger",
+        "password": 90210,
+    }
+    harmless = {
+        "location": "hdfs://namenode:8020/user/a@corp/t",
+        "container": "abfss://files@account.dfs.test/t",
+        "bypass": "true",
+        "token_count": 3,
+        "password.required": True,
+        "comment": "design=flat",
+    }
+    project.pipeline(source=ON_KAFKA)
+    local()(on_kafka(event(time="2016-12-31T23:59:60Z", data={"properties": secret | harmless})))
+    assert bodies(destination)[0]["data"] == {"properties": harmless}
 
 
 def test_filters_and_messages_apply(project, local, destination):

@@ -87,7 +87,7 @@ def plugin(request, project, destination, datahub):
 def test_it_is_documented_and_its_settings_are_strict(plugin, cli):
     assert issubclass(plugin.cls.Config, StrictModel)
     assert plugin.cls.__doc__
-    manual = "".join(page.read_text() for page in (ROOT / "docs").iterdir())
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     keys = [field.alias or key for key, field in plugin.cls.Config.model_fields.items()]
     assert not [word for word in (plugin.name, *keys) if f"`{word}`" not in manual]
     assert cli("validate", plugin()).status == 0

@@ -243,6 +243,129 @@ def test_drops_returns_renames_and_cascades_follow_and_replays_do_no_harm(mirror
     assert datahub.get(urn("lake.hive.sales.paid"), "editableDatasetProperties") == {"description": "Mine."}
 
 
+def description(datahub, name):
+    return (datahub.get(urn(f"lake.hive.{name}"), "editableDatasetProperties") or {}).get("description")
+
+
+def describe(datahub, name, text):
+    datahub.edit(urn(f"lake.hive.{name}"), "editableDatasetProperties", {"description": text})
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "story", ["overtaken by an alter", "twice", "there and back", "seen by the sync first"]
+)
+def test_a_renamed_table_has_peoples_latest_edits(mirrored, gravitino, datahub, rest, story):
+    def rename(old, new):
+        gravitino.rename("table", f"lake.hive.s.{old}", f"lake.hive.s.{new}")
+
+    mirrored.start(rest)
+    gravitino.put("table", "lake.hive.s.a")
+    mirrored.follow()
+    describe(datahub, "s.a", "Old." if story == "there and back" else "Latest.")
+    rename("a", "b")
+    if story == "overtaken by an alter":
+        gravitino.put("table", "lake.hive.s.b", comment="New.")
+        mirrored.send(*reversed(mirrored.take()))
+    elif story == "twice":
+        rename("b", "c")
+    elif story == "there and back":
+        mirrored.follow()
+        describe(datahub, "s.b", "Latest.")
+        rename("b", "a")
+    else:
+        mirrored.sync()
+    mirrored.follow()
+
+    (name,) = mirrored.tables
+    assert description(datahub, name) == "Latest."
+    describe(datahub, name, None)
+    mirrored.send(*(one | {"id": f"again-{one['id']}"} for one in gravitino.events))
+    assert (mirrored.tables, description(datahub, name)) == ({name}, None)
+
+
+def test_a_rename_carries_removals_properties_and_a_soft_delete(mirrored, gravitino, datahub):
+    mirrored.start()
+    gravitino.put("table", ORDERS, tags=["Gold", "Unwanted"], properties={"format": "orc"})
+    mirrored.follow()
+    old, new = urn(ORDERS), urn("lake.hive.sales.paid")
+    datahub.edit(
+        old, "globalTags", {"tags": datahub.get(old, "globalTags")["tags"][:1] + tags("Mine")["tags"]}
+    )
+    properties = datahub.get(old, "datasetProperties")
+    datahub.edit(
+        old, "datasetProperties", {"customProperties": properties["customProperties"] | {"team": "a"}}
+    )
+    datahub.edit(old, "status", {"removed": True})
+
+    gravitino.rename("table", ORDERS, "lake.hive.sales.paid")
+    mirrored.follow()
+    mirrored.sync()
+
+    assert names_in(datahub.get(new, "globalTags"), "globalTags") == {"Gold", "Mine"}
+    assert (
+        datahub.get(new, "datasetProperties")["customProperties"].items()
+        >= {"team": "a", "format": "orc"}.items()
+    )
+    assert datahub.get(new, "status") == {"removed": True}
+
+
+@pytest.mark.parametrize("story", ["moved to a nested schema", "altered and dropped", "renamed and dropped"])
+def test_edits_go_to_another_schema_only_with_their_table(mirrored, gravitino, datahub, story):
+    mirrored.start()
+    gravitino.put("catalog", "lake.hive", provider="lakehouse-iceberg")
+    gravitino.put("table", "lake.hive.s.t")
+    gravitino.put("schema", "lake.hive.s:inner")
+    mirrored.follow()
+    describe(datahub, "s.t", "Mine.")
+    if story == "moved to a nested schema":
+        gravitino.rename("table", "lake.hive.s.t", "lake.hive.s:inner.t")
+    elif story == "altered and dropped":
+        gravitino.put("table", "lake.hive.s.t", comment="New.")
+        gravitino.drop("table", "lake.hive.s.t")
+        gravitino.put("table", "lake.hive.s:inner.t")
+    else:
+        gravitino.rename("table", "lake.hive.s.t", "lake.hive.s.u")
+        gravitino.drop("table", "lake.hive.s.u")
+        gravitino.put("table", "lake.hive.s:inner.u", columns=COLUMNS)
+    mirrored.follow()
+
+    (name,) = mirrored.tables
+    assert description(datahub, name.replace(":", ".")) == ("Mine." if story.startswith("moved") else None)
+
+
+def test_a_reconcile_removes_the_twin_that_a_callers_spelling_made(mirrored, gravitino):
+    gravitino.ignores_case = True
+    mirrored.start(rest=False)
+    gravitino.put("table", ORDERS)
+    mirrored.send(*(one | {"subject": one["subject"].replace("sales", "Sales")} for one in mirrored.take()))
+    assert mirrored.tables == {"Sales.orders"}
+
+    mirrored.sync()
+
+    assert mirrored.shown.keys() == {(ref.kind, ".".join(ref.names)) for ref in gravitino.objects}
+
+
+def test_a_table_in_a_views_place_has_no_sql(mirrored, gravitino, datahub):
+    gravitino.put("view", ORDERS)
+    mirrored.sync()
+    gravitino.drop("view", ORDERS)
+    gravitino.put("table", ORDERS)
+
+    mirrored.sync()
+
+    assert (datahub.get(urn(ORDERS), "viewProperties"), mirrored.tables) == (None, {"sales.orders"})
+
+
+def test_a_mapped_catalog_leaves_the_other_sources_properties(mirrored, gravitino, datahub):
+    theirs, mapped = wire.dataset_urn("sales.orders", "hive"), {"hive": {"platform": "hive"}}
+    datahub.edit(theirs, "datasetProperties", {"customProperties": {"location": "theirs"}})
+    for ours in ({"location": "ours", "format": "orc"}, {"location": "ours", "format": "avro"}, {}):
+        gravitino.put("table", ORDERS, properties=ours)
+        mirrored.sync(mapped=mapped)
+        assert datahub.get(theirs, "datasetProperties")["customProperties"] == ours | {"location": "theirs"}
+
+
 def test_a_table_whose_event_comes_after_its_schemas_drop_is_not_made(mirrored, gravitino):
     mirrored.start(rest=False)
     gravitino.put("table", ORDERS)

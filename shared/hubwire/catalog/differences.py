@@ -20,9 +20,8 @@ def differences(datahub: DataHubClient, proposals: list[Proposal]) -> list[Write
         stored = reading.stored(proposal.urn, proposal.aspect)
         current = stored.value if stored else None
         if (value := decide(proposal, current, {})[0]) != current:
-            writes.append(
-                Write(proposal.urn, proposal.aspect, value, over=stored.version if stored else ABSENT)
-            )
+            how, over = "DELETE" if value is None else "UPSERT", stored.version if stored else ABSENT
+            writes.append(Write(proposal.urn, proposal.aspect, value, how, over))
     return writes
 
 

@@ -107,9 +107,8 @@ class Publisher:
             return Write(urn, aspect, proposal.value, change_type), {"sent": digest(proposal.value)}
         current = stored.value if stored else None
         value, note = decide(proposal, current, self.memory.recall(urn, aspect))
-        return (
-            None if value == current else Write(urn, aspect, value, over=stored.version if stored else ABSENT)
-        ), note
+        how, over = "DELETE" if value is None else "UPSERT", stored.version if stored else ABSENT
+        return None if value == current else Write(urn, aspect, value, how, over), note
 
 
 def _remembered_as(proposal: Proposal) -> str:

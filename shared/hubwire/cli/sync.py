@@ -167,6 +167,8 @@ def _scratch_copy(session: Session, stores: SyncStores, name: str) -> SyncStores
 def _change(write: Write, stored: Stored | None) -> str:
     if stored is None:
         return f"+ {write.urn} {write.aspect}"
+    if write.value is None:
+        return f"- {write.urn} {write.aspect}"
     changed = sorted(
         key for key in {*stored.value, *write.value} if stored.value.get(key) != write.value.get(key)
     )

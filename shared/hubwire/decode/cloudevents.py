@@ -5,13 +5,13 @@ The `cloudevents` package is not used to receive: it invents a missing id, which
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import pybase64
 
 from hubwire.model import jsonio
+from hubwire.model.changes import stamp_of
 from hubwire.model.credentials import without_credentials
 from hubwire.model.errors import DecodeError
 from hubwire.model.record import Record, headers_of
@@ -40,7 +40,7 @@ def cloud_event(data: Any) -> CloudEvent:
     if "data" in event and "data_base64" in event:
         raise DecodeError("The CloudEvent has both data and data_base64.")
     try:
-        datetime.fromisoformat(event.get("time", "1970-01-01").upper())
+        stamp_of(event)
     except ValueError:
         raise DecodeError("The CloudEvent's time is not an RFC 3339 timestamp.") from None
     if "data_base64" in event and _is_json(event.get("datacontenttype", "")):

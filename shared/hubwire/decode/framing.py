@@ -44,6 +44,9 @@ def looks_like(raw: bytes) -> str:
     if raw[:2] == b"\x1f\x8b":
         return "gzip data"
     text = raw[:60].decode(errors="ignore")
+    if text.lstrip().startswith('"{'):
+        # Not quoted, because an event's credentials may come first.
+        return "JSON that was encoded twice"
     if text.strip() and "".join(text.split()).isprintable():
         return f"plain text, beginning {text!r}"
     return f"binary data, beginning {raw[:12].hex(' ')}"

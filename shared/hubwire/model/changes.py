@@ -1,5 +1,6 @@
 """Who changed what, read alike from each type of event."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -30,7 +31,8 @@ def stamp_of(body: Body) -> Body:
 def _stamp_of_cloud_event(body: Body) -> Body:
     stamp = {"actor": body["actor"]} if "actor" in body else {}
     if "time" in body:
-        moment = datetime.fromisoformat(body["time"].upper())
+        # A datetime has no room for a leap second.
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d):60", r"\1:59", body["time"].upper()))
         stamp["time"] = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
     return stamp
 

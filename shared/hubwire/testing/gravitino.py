@@ -58,7 +58,8 @@ class Gravitino(Server):
         old, new = ref_of(kind, name), ref_of(kind, new_name)
         for one in self._subtree(old):
             self.objects[Ref(one.kind, (*new.names, *one.names[len(new.names) :]))] = self.objects.pop(one)
-        self._announce(f"{kind}.altered", old, **self._data(new))
+        changes = {"changes": [{"kind": "RenameTable"}]} if kind == "table" else {}
+        self._announce(f"{kind}.altered", old, **self._data(new), **changes)
 
     def answer(self, request: Request) -> Reply:
         url = urlsplit(request.path)
@@ -123,7 +124,8 @@ class Gravitino(Server):
         self.objects[ref] = self.objects.get(ref, _DEFAULTS.get(ref.kind, {})) | state
         entity = "model_version" if ref.kind == "version" else ref.kind
         what = _CREATED.get(ref.kind, f"{entity}.created") if is_new else f"{entity}.altered"
-        self._announce(what, ref, **self._data(ref))
+        changes = {"changes": [{"kind": "SetProperty"}]} if what == "table.altered" else {}
+        self._announce(what, ref, **self._data(ref), **changes)
 
     def _subtree(self, ref: Ref) -> list[Ref]:
         return [one for one in self.objects if ref in (one, *one.ancestors)]

@@ -57,7 +57,8 @@ class GravitinoMirrorAction:
 
         def show(groups: Iterable[list[Proposal]]) -> None:
             for write in differences(services.datahub_client(), [one for group in groups for one in group]):
-                lines.append(f"{'-' if write.value.get('removed') else '~'} {write.urn} {write.aspect}")
+                removes = write.value is None or write.value.get("removed")
+                lines.append(f"{'-' if removes else '~'} {write.urn} {write.aspect}")
 
         self._follow(event, show, Latest(services.state, services.pipeline, dry_run=True))
         return "\n".join(lines) or f"No change for {event.key}."

@@ -44,7 +44,7 @@ class Found:
         return None if columns is None else list(fields_of(columns))
 
     def note(self, earlier: Note) -> Note:
-        note = {key: value for key, value in earlier.items() if key != "dropped"}
+        note = {key: value for key, value in earlier.items() if key not in ("dropped", "vacated")}
         note |= {"version": VERSION, "kind": self.ref.kind, "names": list(self.ref.names)}
         if self.state is not None:
             comment = self.state.get("comment") or None
@@ -61,6 +61,8 @@ def proposals_for(places: Places, found: Found, earlier: Note) -> list[Proposal]
     ref, urn, note = found.ref, places.urn(found.ref), found.note(earlier)
     shared = list(_owners_and_tags(urn, found, earlier))
     if places.settings.mapping_of(ref):
+        if found.state is not None:
+            note["values"] = {key: digest(value) for key, value in found.properties.items()}
         resource = {
             "resourceType": NOTE,
             "primaryKey": urn,
@@ -68,23 +70,29 @@ def proposals_for(places: Places, found: Found, earlier: Note) -> list[Proposal]
         }
         properties = _properties(urn, found, earlier, {}, is_own=False)
         return [properties, *shared, Proposal(*places.of_note(ref), resource, from_source=False)]
+    was_a_view = earlier.get("kind") == "view" and ref.kind != "view"
     return [
         _properties(urn, found, earlier, _identity(places, ref, note), is_own=True),
         Proposal(urn, "status", {"removed": False}, settle=_returning(bool(earlier.get("dropped")))),
         *_placement(places, ref),
         *_content(urn, found),
+        *([Proposal(urn, "viewProperties", {}, settle=lambda *_: (None, None))] if was_a_view else []),
         *shared,
     ]
 
 
-def removal_of(places: Places, ref: Ref) -> list[Proposal]:
-    def marked(current: Aspect | None, wanted: Aspect) -> tuple[Aspect | None, None]:
-        note = {NOTE: _text(note_in(current) | {"dropped": True})}
+def noting(fields: Note) -> Callable[[Aspect | None, Aspect], tuple[Aspect | None, None]]:
+    def settle(current: Aspect | None, wanted: Aspect) -> tuple[Aspect | None, None]:
+        note = {NOTE: _text(note_in(current) | fields)}
         return current and current | {"customProperties": current["customProperties"] | note}, None
 
+    return settle
+
+
+def removal_of(places: Places, ref: Ref) -> list[Proposal]:
     urn, aspect = places.of_note(ref)
     return [
-        Proposal(urn, aspect, {}, settle=marked),
+        Proposal(urn, aspect, {}, settle=noting({"dropped": True})),
         Proposal(
             urn, "status", {"removed": True}, settle=lambda current, wanted: ((current or {}) | wanted, None)
         ),
@@ -116,8 +124,14 @@ def _properties(urn: str, found: Found, earlier: Note, identity: Aspect, *, is_o
 
     def merge(current: Aspect, wanted: Aspect) -> Aspect:
         outdated = earlier.get("properties", []) if found.state is not None else []
-        others = {key: one for key, one in current.get("customProperties", {}).items() if key not in outdated}
-        merged = current | wanted | {"customProperties": others | wanted["customProperties"]}
+        # On another source's dataset, a property is the mirror's only while it has the mirror's value.
+        others = {
+            key: one
+            for key, one in current.get("customProperties", {}).items()
+            if key not in outdated or not (is_own or earlier.get("values", {}).get(key) == digest(one))
+        }
+        offered = wanted["customProperties"]
+        merged = current | wanted | {"customProperties": others | offered if is_own else offered | others}
         described = current.get("description")
         if described and digest(described) == earlier.get("described") and found.state is not None:
             return merged if comment else {key: one for key, one in merged.items() if key != "description"}
@@ -162,36 +176,40 @@ def _content(urn: str, found: Found) -> Iterator[Proposal]:
         yield Proposal(urn, "viewProperties", view)
 
 
-def _owners_and_tags(urn: str, found: Found, earlier: Note) -> Iterator[Proposal]:
-    def owners(names: list[str]) -> Aspect:
-        listed = [{"owner": name, "type": "TECHNICAL_OWNER", "source": _BY_GRAVITINO} for name in names]
+def given(aspect: str, note: Note) -> Aspect | None:
+    """The owners or the tags that a note says Gravitino gave."""
+    if aspect == "ownership" and "owners" in note:
+        listed = [
+            {"owner": name, "type": "TECHNICAL_OWNER", "source": _BY_GRAVITINO} for name in note["owners"]
+        ]
         return {"owners": listed, "lastModified": NOBODY}
-
-    def tags(names: list[str]) -> Aspect:
+    if aspect == "globalTags" and "tags" in note:
         signed = {"attribution": NOBODY | {"source": PLATFORM}}
-        return {"tags": [{"tag": f"urn:li:tag:{escape_urn_part(name)}", **signed} for name in names]}
+        return {"tags": [{"tag": f"urn:li:tag:{escape_urn_part(name)}", **signed} for name in note["tags"]]}
+    return None
 
-    for aspect, make, key, names in (
-        ("ownership", owners, "owners", found.owners),
-        ("globalTags", tags, "tags", found.tags),
-    ):
+
+def is_given(fact: Any) -> bool:
+    return isinstance(fact, dict) and (source_of(fact) == PLATFORM or fact.get("source") == _BY_GRAVITINO)
+
+
+def _owners_and_tags(urn: str, found: Found, earlier: Note) -> Iterator[Proposal]:
+    for aspect, key, names in (("ownership", "owners", found.owners), ("globalTags", "tags", found.tags)):
         if names is not None:
-            yield Proposal(urn, aspect, make(names), settle=_joining(aspect, make(earlier.get(key, []))))
+            settle = _joining(aspect, given(aspect, earlier))
+            yield Proposal(urn, aspect, given(aspect, {key: names}), settle=settle)
 
 
 def _joining(
-    aspect: str, earlier: Aspect
+    aspect: str, earlier: Aspect | None
 ) -> Callable[[Aspect | None, Aspect], tuple[Aspect | None, Aspect | None]]:
-    def is_ours(fact: Aspect) -> bool:
-        return source_of(fact) == PLATFORM or fact.get("source") == _BY_GRAVITINO
-
     def settle(current: Aspect | None, wanted: Aspect) -> tuple[Aspect | None, Aspect | None]:
         present = facts_of(aspect, current)
-        offered = {path: fact for path, fact in facts_of(aspect, wanted).items() if is_ours(fact)}
+        offered = {path: fact for path, fact in facts_of(aspect, wanted).items() if is_given(fact)}
         # What was given before and is not there now, someone has removed.
         known = present.keys() | facts_of(aspect, earlier).keys()
         changes = {path: fact for path, fact in offered.items() if path not in known}
-        changes |= {path: None for path, fact in present.items() if is_ours(fact) and path not in offered}
+        changes |= {path: None for path, fact in present.items() if is_given(fact) and path not in offered}
         return with_facts(aspect, current, changes), with_facts(aspect, wanted, dict.fromkeys(offered))
 
     return settle

@@ -36,6 +36,8 @@ class Change:
     existed: bool
     state: dict[str, Any] | None
     """A table's, in the form that REST gives."""
+    may_move: bool
+    """False if the event lists what changed, and the name is not among it."""
 
     @property
     def new_ref(self) -> Ref:
@@ -57,6 +59,7 @@ def change_in(event: dict[str, Any]) -> Change:
         [stamp_of(event).get("time", 0), int(sequence) if sequence.isdecimal() else 0],
         str(event.get("custominfo", {}).get("existed")).lower() == "true",
         _state(event.get("data")) if entity == "table" else None,
+        not event.get("changes") or "RenameTable" in str(event["changes"]),
     )
 
 

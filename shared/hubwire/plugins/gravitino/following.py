@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from hubwire.catalog.view import AT_ONCE, Reading
 from hubwire.clients.gravitino import CONTAINERS, LEAVES, Ref, UnknowableError
@@ -11,12 +12,10 @@ from hubwire.plugins.gravitino.aspects import Found
 from hubwire.plugins.gravitino.changes import ANY_KIND, Change
 from hubwire.plugins.gravitino.mirror import Mirror
 from hubwire.plugins.gravitino.reader import Reader
+from hubwire.plugins.gravitino.renames import carrying, clearing
 from hubwire.stores.latest import Latest
 
 Write = Callable[[Iterable[list[Proposal]]], None]
-
-_EDITED = ("editableDatasetProperties", "editableSchemaMetadata", "globalTags", "glossaryTerms", "ownership")
-_CARRIED = (*_EDITED, "domains", "institutionalMemory", "structuredProperties")
 
 
 class Follower(ABC):
@@ -38,21 +37,17 @@ class Follower(ABC):
         holders = [ref for ref in refs if ref.kind in (*CONTAINERS, "model")]
         return list(dict.fromkeys([*refs, *(self._mirror.below(holders) if holders else [])]))
 
-    def _carry_edits(self, old: Ref, new: Ref) -> None:
-        """A new name is a new entity, which starts with what people gave the old one."""
+    def _edits_for(self, old: Ref, new: Ref, moment: list[int], *, is_gone: bool) -> list[Proposal]:
+        """Makes room for them too. The old name may be gone already: a sync can see a rename first."""
         places, reading = self._mirror.places, Reading(self._mirror.datahub)
-        if places.settings.mapping_of(new) or places.note(reading, new) or not places.is_mirrored(new):
-            return
-        source, target = places.urn(old), places.urn(new)
-        reading.load({source: _CARRIED})
-        copies = [(name, value) for name in _CARRIED if (value := reading.value(source, name))]
-        self._write([[Proposal(target, name, value, settle=_if_absent) for name, value in copies]])
-
-
-def _if_absent(
-    current: dict[str, object] | None, wanted: dict[str, object]
-) -> tuple[dict[str, object], None]:
-    return current or wanted, None
+        known = [one for one in _spellings(old) if places.note(reading, one).get("kind") == "table"]
+        if not known:
+            return []
+        source = min(known, key=lambda one: not places.is_alive(reading, one))
+        edits = carrying(places, reading, source, new, moment, is_gone=is_gone)
+        if edits:
+            self._write([clearing(places, reading, new)])
+        return edits
 
 
 def _spellings(ref: Ref) -> list[Ref]:
@@ -80,7 +75,7 @@ class Reloading(Follower):
         if found and ref.kind == "model":
             self._load_all(self._reader.children(found.ref))
         if change.verb == "alter" and (found is None or change.new_ref != change.ref):
-            self._follow_rename(ref, change.new_ref.names[-1], was_here)
+            self._follow_rename(change, ref, was_here, is_gone=found is None)
         if found is None:
             # Where case matters, another spelling is another object.
             gone = [one for one in was_here if one == ref or not self._reader.exists(one)]
@@ -131,27 +126,48 @@ class Reloading(Follower):
             filter(None, in_order(self._reader.load, wanted, self._mirror.places.settings.concurrency))
         )
 
-    def _follow_rename(self, old: Ref, name: str, was_here: list[Ref]) -> None:
+    def _follow_rename(self, change: Change, old: Ref, was_here: list[Ref], *, is_gone: bool) -> None:
         """A table's event has the new name but not the new schema, and other kinds' have neither."""
-        if name.lower() != old.names[-1].lower() or (old.kind == "table" and was_here):
-            for new in self._homes(old, name):
-                if self._reader.exists(new):
-                    for earlier in was_here[:1]:
-                        self._carry_edits(earlier, new)
-                    self._reload(new)
-                    return
+        name = change.new_ref.names[-1]
+        has_new_name = name.lower() != old.names[-1].lower()
+        if has_new_name or (old.kind == "table" and was_here and change.may_move and is_gone):
+            if new := self._home(change, old, has_new_name):
+                edits = self._edits_for(old, new, change.moment, is_gone=is_gone)
+                self._reload(new)
+                self._write([edits])
+                return
+            if has_new_name:
+                self._pass_through(old, old.renamed(name), change.moment, is_gone)
         if old.parent and was_here:
             siblings = self._reader.children(old.parent, [old.kind])
             known = set(self._mirror.alive(siblings))
             self._load_all(list(self._reader.walk([one for one in siblings if one not in known])))
 
-    def _homes(self, old: Ref, name: str) -> Iterable[Ref]:
-        yield old.renamed(name)
-        elsewhere = [
-            one.child(old.kind, name) for one in self._reader.children(Ref("catalog", old.names[:2]))
-        ]
-        known = set(self._mirror.alive(elsewhere))
-        yield from (one for one in elsewhere if one not in known)
+    def _home(self, change: Change, old: Ref, has_new_name: bool) -> Ref | None:
+        """In another schema, only an unknown table with the same columns is taken for this one."""
+        name = change.new_ref.names[-1]
+        if has_new_name and (beside := self._reader.load(old.renamed(name))):
+            return beside.ref
+        elsewhere = [one.child(old.kind, name) for one in self._reader.schemas(Ref("catalog", old.names[:2]))]
+        known = {old, *self._mirror.alive(elsewhere)}
+        for one in elsewhere:
+            found = None if one in known else self._reader.load(one)
+            if found and (change.state is None or _columns(found.state) == _columns(change.state)):
+                return found.ref
+        return None
+
+    def _pass_through(self, old: Ref, new: Ref, moment: list[int], is_gone: bool) -> None:
+        """It has been renamed again, or dropped. Its edits wait under this name for the next event."""
+        if self._mirror.alive([new]):
+            self._write([self._edits_for(old, new, moment, is_gone=is_gone)])
+        elif (edits := self._edits_for(old, new, moment, is_gone=is_gone))[1:]:
+            self._update([Found(new)])
+            self._remove([new])
+            self._write([edits])
+
+
+def _columns(state: dict[str, Any] | None) -> list[str]:
+    return [str(one["name"]).lower() for one in (state or {}).get("columns") or []]
 
 
 def is_believed(change: Change, *, purges: bool) -> bool:
@@ -175,9 +191,12 @@ class Believing(Follower):
         dropped_since = any(
             self._latest.is_past(f"dropped {_place(one)}", change.moment) for one in new.ancestors
         )
-        if not dropped_since and self._latest.admits(_place(new), change.moment):
-            for earlier in self._mirror.alive(_spellings(old))[:1] if renamed else []:
-                self._carry_edits(earlier, new)
+        is_news = not dropped_since and self._latest.admits(_place(new), change.moment)
+        edits: list[Proposal] = []
+        if renamed and (is_news or self._mirror.places.note(Reading(self._mirror.datahub), new)):
+            is_gone = not self._latest.is_past(_place(old), change.moment)
+            edits = self._edits_for(old, new, change.moment, is_gone=is_gone)
+        if is_news:
             # A drop of a parent that comes later, and is older, must leave it.
             for ancestor in new.ancestors:
                 self._latest.admits(_place(ancestor), change.moment)
@@ -186,6 +205,7 @@ class Believing(Follower):
                 [*(Found(one) for one in new.ancestors if one not in alive), Found(new, change.state)]
             )
         if renamed:
+            self._write([edits])
             self._drop(old, change.moment)
 
     def _drop(self, ref: Ref, moment: list[int]) -> None:

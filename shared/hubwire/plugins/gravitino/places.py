@@ -3,9 +3,11 @@
 The action and the sync have no store in common, so what either must know of the other's work is in DataHub:
 
 version, kind, names    the object
-properties, tags, owner, described    what Gravitino gave last, so that a person's removal can be told
+properties, tags, owners, described   what Gravitino gave last, so that a person's removal can be told
 digest                  of all that it gave
+values                  for a mapped dataset, a digest of each property
 dropped                 if the mirror soft-deleted it
+renamed, vacated        when its edits last went to a new name; and if nothing has had this name since
 """
 
 import json

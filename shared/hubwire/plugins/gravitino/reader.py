@@ -30,9 +30,22 @@ class Reader:
         self._call = call
         self._catalogs: dict[Ref, dict[str, Any]] = {}
         self._has_owners = settings.owners
+        self.unlisted: set[Ref] = set()
+        """Those of which Gravitino would not say what they hold."""
 
     def exists(self, ref: Ref) -> bool:
         return self._call(partial(self._client.load, ref)) is not None
+
+    def exists_as_spelt(self, ref: Ref) -> bool:
+        """Some catalogs answer to a name in any case."""
+        for one in [ref, *ref.ancestors[2:]]:
+            state = self._call(partial(self._client.load, one))
+            if state is None:
+                return False
+            theirs, ours = str(state.get("name")), one.names[-1]
+            if theirs != ours and theirs.lower() == ours.lower():
+                return False
+        return True
 
     def load(self, ref: Ref) -> Found | None:
         """Under the name that Gravitino has for it, which may differ in case from the one asked for."""
@@ -69,8 +82,15 @@ class Reader:
             for kind in self.kinds_in(parent) if kinds is None else kinds:
                 found += self._if_supported(partial(self._client.children, parent, kind))
         except UnknowableError as error:
+            self.unlisted.add(parent)
             log.warning("What %s holds is left as it is. %s", parent, error)
         return found
+
+    def schemas(self, parent: Ref) -> Iterator[Ref]:
+        """Nested ones too."""
+        for one in self.children(parent, ["schema"] if "schema" in self.kinds_in(parent) else []):
+            yield one
+            yield from self.schemas(one)
 
     def walk(self, roots: list[Ref]) -> Iterator[Ref]:
         """Names only, parents first. What is not selected is given too, but not entered."""

@@ -51,12 +51,18 @@ class GravitinoSource:
         self._roots = [Ref("metalake", (name,)) for name in config.metalakes]
         self._outage = Outage("Gravitino")
         self._loaded: set[str] = set()
+        self._names: set[str] = set()
+        """Of what was loaded, in lower case."""
         self._failed = False
 
     def test_connection(self) -> None:
         for root in self._roots:
             if not self._reader.exists(root):
                 self._attempt.problem(f"Gravitino has no metalake {root}.")
+        for name in self._settings.catalogs:
+            places = [root.child("catalog", name.removeprefix(f"{root}.")) for root in self._roots]
+            if not any(map(self._reader.exists, places)):
+                self._attempt.problem(f"Gravitino has no catalog {name} in these metalakes.")
 
     def preview(self) -> list[Listed]:
         self.test_connection()
@@ -69,6 +75,8 @@ class GravitinoSource:
     def read(self) -> Iterator[list[Proposal]]:
         attempt, mirror = self._attempt, Mirror(self._places, self._surroundings.datahub())
         listed = list(filter(self._places.is_mirrored, self._reader.walk(self._roots)))
+        if self._reader.unlisted:
+            attempt.count("unconfirmed", len(self._reader.unlisted))
         require_within_limit(attempt, sum(len(ref.names) == 4 for ref in listed))
         yield [Proposal(PLATFORM, "dataPlatformInfo", _PLATFORM_INFO, merge=keep_existing, from_source=False)]
         loaded = in_order(self._load, listed, self._settings.concurrency)
@@ -105,6 +113,7 @@ class GravitinoSource:
         if found is None:
             return None
         self._loaded.add(self._places.urn(found.ref))
+        self._names.add(str(found.ref).lower())
         if self._attempt.admits(str(ref), len(found.fields or [])):
             return found
         self._failed = True
@@ -123,16 +132,21 @@ class GravitinoSource:
         for root in self._roots:
             if self._places.urn(root) not in self._loaded and root not in unseen:
                 raise SyncError(f"Gravitino has no metalake {root}. Remove it from `metalakes`.")
-        verdicts = in_order(self._is_gone, unseen, self._settings.concurrency)
+        verdicts = in_order(
+            lambda ref: self._is_gone(ref, str(ref).lower() in self._names),
+            unseen,
+            self._settings.concurrency,
+        )
         gone = [ref for ref, is_gone in zip(unseen, verdicts, strict=True) if is_gone]
         removals = mirror.removals(gone)
         for ref in gone:
             self._drift("removed", ref)
         return removals
 
-    def _is_gone(self, ref: Ref) -> bool:
+    def _is_gone(self, ref: Ref, has_twin: bool) -> bool:
+        """An event's subject is spelt as its caller typed it, which may have left a twin of a real object."""
         try:
-            return not self._reader.exists(ref)
+            return not (self._reader.exists_as_spelt(ref) if has_twin else self._reader.exists(ref))
         except UnknowableError as error:
             self._unconfirmed(ref, error)
             return False

@@ -8,7 +8,7 @@ from hubwire.config.document import KeyPath
 from hubwire.config.reader import Reader
 from hubwire.model import jsonio
 from hubwire.model.catalog import SECRET_BEARING
-from hubwire.model.event import Event
+from hubwire.model.event import CHANGE_LOG, Event
 from hubwire.model.plugin import Permission, Retries
 from hubwire.model.redaction import origin_of
 from hubwire.plugins.actions.cloudevents.documents import document_of, operation_of
@@ -48,7 +48,8 @@ class CloudEventsAction:
     def wants(self, event: Event) -> bool:
         """What holds a secret, or only says again what is known, goes only if it is named in full."""
         operation, named = operation_of(event), self._config.operations
-        if event.body.get("aspectName") in SECRET_BEARING or event.body.get("changeType") == "RESTATE":
+        body = event.body if event.event_type == CHANGE_LOG else {}
+        if body.get("aspectName") in SECRET_BEARING or body.get("changeType") == "RESTATE":
             return operation in named
         return any(fnmatchcase(operation, pattern) for pattern in named)
 
