@@ -166,6 +166,7 @@ def test_each_type_gives_the_same_result_live_and_comes_to_rest(
     project.write("pipelines/own_rules.py", CALLBACKS)
     for name in ("db.example1", "db.example2"):
         catalog.add(name, **given)
+    catalog.datahub.edit(BOX, "containerProperties", {"name": "box"})
 
     assert catalog.settle(ruling(rule(kind, **config))) == 0
     assert names_in(catalog.datahub.get(entity, aspect), aspect) == expected
@@ -235,7 +236,9 @@ def test_semantics_and_replace_existing_hold_as_documented(
         {ONE: {aspect: make("source")}},
     )
 
-    assert names_in(datahub.get(ONE, aspect), aspect) == expected
+    # DataHub's own `on_conflict`, which tags do not have, withholds the source's values too.
+    also = {"source"} if "on_conflict" in settings and aspect == "globalTags" else set()
+    assert names_in(datahub.get(ONE, aspect), aspect) == expected | also
     assert ("can erase people's edits" in cli("validate").err) is warns
 
 
@@ -365,3 +368,41 @@ def test_the_public_blocks_are_accepted_just_when_the_sdk_accepts_them(project, 
         assert result.status == (0 if verdicts[-1] else 2), (path.name, result.err)
         assert verdicts[-1] or "block.yaml:" in result.err
     assert 50 < sum(verdicts) < len(verdicts)
+
+
+def test_on_conflict_holds_back_neither_the_source_nor_another_rule_and_keeps_its_own(sync, datahub):
+    datahub.edit(ONE, "globalTags", tags("person"))
+    on_email = {"tag_pattern": {"rules": {"email": ["urn:li:tag:PII"]}}, "on_conflict": "DO_NOTHING"}
+    rules = [
+        rule("pattern_add_dataset_schema_tags", **on_email),
+        add_tags("Always"),
+        add_tags("IfBare", on_conflict="DO_NOTHING"),
+    ]
+    for columns in (["email"], ["email", "added"]):
+        sync(rules, {one: {"schemaMetadata": schema(*columns)} for one in (ONE, TWO)})
+
+    email, added = datahub.get(ONE, "schemaMetadata")["fields"]
+    assert (names_in(email["globalTags"], "globalTags"), added["fieldPath"]) == ({"PII"}, "added")
+    assert names_in(datahub.get(ONE, "globalTags"), "globalTags") == {"person", "Always"}
+    assert names_in(datahub.get(TWO, "globalTags"), "globalTags") == {"Always", "IfBare"}
+
+
+def test_a_removal_outlasts_a_run_that_does_not_offer_the_value(sync, datahub):
+    sync([add_tags("A")], {ONE: {}})
+    datahub.edit(ONE, "globalTags", tags())
+    for names in ("A", "B", "AB"):
+        sync([add_tags(*names)], {ONE: {}})
+
+    assert names_in(datahub.get(ONE, "globalTags"), "globalTags") == {"B"}
+
+
+@pytest.mark.parametrize("rule_comes", [True, False])
+def test_a_removed_domain_stays_removed_when_a_rule_comes_or_goes(sync, datahub, rule_comes):
+    source = {ONE: {"domains": {"domains": [DOMAIN + "source"]}}}
+    rules = [rule("simple_add_dataset_domain", domains=[DOMAIN + "rule"], semantics="PATCH")]
+    sync([] if rule_comes else rules, source)
+    datahub.edit(ONE, "domains", None)
+
+    sync(rules if rule_comes else [], source)
+
+    assert names_in(datahub.get(ONE, "domains"), "domains") == ({"rule"} if rule_comes else set())

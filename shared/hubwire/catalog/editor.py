@@ -31,8 +31,8 @@ class Goal:
     urn: str
     aspect: str
     facts: Facts
-    force: bool = False
-    """The user's file says to overwrite, whatever people did."""
+    forced: frozenset[Path] = frozenset()
+    """The facts that the user's file says to overwrite, whatever people did."""
     side: frozenset[Path] = frozenset()
     """The facts that are wanted for another entity's sake, as a container's are for its datasets'."""
 
@@ -134,6 +134,11 @@ class Editor:
         if abandoned := [one for one in intents if one["aspect"] == aspect and now - one["at"] > _IN_FLIGHT]:
             edit.abandoned += abandoned
             edit.notes += lines.values()
+        if is_shared(aspect):
+            ours_anyway = {path for path in lines if view.is_ours(urn, aspect, path)}
+            edit.notes += [
+                one for one in edit.page.overtaken(aspect, found) if tuple(one["path"]) not in ours_anyway
+            ]
         written: list[Line] = []
         for path, wanted in goal.facts.items():
             line: Line = {"aspect": aspect, "path": list(path), "at": now}
@@ -168,7 +173,7 @@ class Editor:
         """Of a fact that is not the pipeline's own."""
         if state == Standing.UNDONE:
             return self.redoes
-        if goal.force or not is_shared(goal.aspect):
+        if path in goal.forced or not is_shared(goal.aspect):
             return True
         if path in view.facts(goal.urn, goal.aspect):
             return state != Standing.WROTE

@@ -1,7 +1,8 @@
 """What a pipeline has changed in the catalog: one item of state for each entity.
 
 urn        the entity
-entries    [{aspect, path, state, before, after, at, side, first}], one for each fact
+entries    [{aspect, path, state, before, after, at, side, first, lapsed}], one for each fact;
+           `lapsed` once someone has changed what we wrote, even if they later change it back
 intents    [{id, aspect, over, at, entries}]: writes whose outcome is not known yet
 rewrites   {fact: [since, count]}, to notice a fight
 
@@ -45,6 +46,18 @@ class Page:
     @property
     def aspects(self) -> set[str]:
         return {one["aspect"] for name in ("entries", "intents") for one in self.entry.value.get(name, [])}
+
+    def overtaken(self, aspect: str, facts: Facts) -> Iterator[Line]:
+        """New lines for the facts that someone has changed since the pipeline last did."""
+        value = self.entry.value
+        unsettled = [line["path"] for one in value.get("intents", []) for line in one["entries"]]
+        for line in value.get("entries", []):
+            if line["aspect"] != aspect or line["state"] == Standing.FOUND or line.get("lapsed"):
+                continue
+            if line["path"] not in unsettled and not is_still(line["after"], facts.get(tuple(line["path"]))):
+                yield line | (
+                    {"lapsed": True} if line["state"] == Standing.WROTE else {"state": Standing.FOUND}
+                )
 
     def lines(self, aspect: str, stored: Stored | None, facts: Facts) -> dict[Path, Line]:
         """With those of each intent that DataHub's value shows to have been carried out."""

@@ -39,9 +39,13 @@ def _merged(
             return current, note
         proposal = replace(proposal, value=rest)
     set_whole = "wrote" in before and proposal.semantics is Semantics.KEEP
-    if name in _SHARED_LISTS or (proposal.semantics and name in _LISTS_FOR_RULES and not set_whole):
+    as_list = (proposal.semantics and not set_whole) or "added" in before
+    if name in _SHARED_LISTS or (name in _LISTS_FOR_RULES and as_list):
         return _merge_list(proposal, current, before, note)
     if name in _SHARED_WHOLE or name.startswith("editable"):
+        if name in _LISTS_FOR_RULES:
+            # For the day that a rule makes it a list.
+            note["offered"] = [path[-1] for path in facts_of(name, wanted)]
         untouched = digest(current) == before.get("wrote") or (current is None and "wrote" not in before)
         if untouched or current == wanted:
             return wanted, note | {"wrote": note["sent"]}
@@ -77,7 +81,8 @@ def _merge_list(
     ]
     entries += [offered[name] for name in new]
     note |= {
-        "offered": list(offered),
+        # A removal is remembered also while the source does not offer the entry.
+        "offered": [*offered, *(one for one in before.get("offered", []) if one not in offered | present)],
         "added": {name: digest(offered[name]) for name in (*ours, *new) if name in offered and not patches},
     }
     if entries == (current or {}).get(field, []):

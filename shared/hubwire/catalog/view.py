@@ -56,7 +56,7 @@ class Reading:
 
 def signs_of_life(urn: str) -> tuple[str, ...]:
     kind = entity_type(urn)
-    return f"{kind}Key", "status", *(["datasetProperties"] if kind == "dataset" else [])
+    return f"{kind}Key", "status", *([f"{kind}Properties"] if kind in ("dataset", "container") else [])
 
 
 class View(Reading):
@@ -96,10 +96,15 @@ class View(Reading):
         """Whether a fact, or its absence, is the pipeline's work and untouched since."""
         line, fact = self.lines(urn, aspect).get(path), self.facts(urn, aspect).get(path)
         if line and line["state"] == Standing.WROTE and is_still(line["after"], fact):
-            return True
+            return not line.get("lapsed") and not self._lost_its_column(urn, aspect, path)
         # A backfill with another journal, or the daemon under the same name, may have written it.
         unknown = line is None or line["state"] in (Standing.RETRACTED, Standing.UNDONE)
         return unknown and source_of(fact) == self.journal.source
+
+    def _lost_its_column(self, urn: str, aspect: str, path: Path) -> bool:
+        if aspect != "schemaMetadata" or path[0] != "fields":
+            return False
+        return all(one["fieldPath"] != path[1] for one in (self.value(urn, aspect) or {}).get("fields", []))
 
     def ours(self, urn: str, aspect: str) -> Facts:
         """What was there before each of the pipeline's changes that still stands."""

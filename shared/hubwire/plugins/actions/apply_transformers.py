@@ -1,9 +1,10 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 
 from pydantic import Field
 
 from hubwire.catalog.editor import Editor, Goal
+from hubwire.catalog.facts import facts_of
 from hubwire.catalog.view import AT_ONCE, Reading, View
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
@@ -17,6 +18,13 @@ from hubwire.model.parallel import chunks
 from hubwire.plugins.actions.editing import Concerns, EditingAction, EditingSettings
 from hubwire.plugins.rules.rule import Rule, check_rules, load_rules
 from hubwire.plugins.services import PipelineServices
+
+_CATEGORIES = {
+    "globalTags": "TAG",
+    "glossaryTerms": "GLOSSARY_TERM",
+    "domains": "DOMAIN",
+    "ownership": "OWNER",
+}
 
 
 class ApplyTransformersAction(EditingAction):
@@ -47,9 +55,16 @@ class ApplyTransformersAction(EditingAction):
         self._apply(editor, (asset.urn for event in events if (asset := subject_of(event.body))))
 
     def backfill(self, editor: Editor, urns: list[str], concerns: Concerns) -> None:
-        self._apply(
-            editor, (one for one in urns if concerns({"entityType": entity_type(one), "entityUrn": one}))
-        )
+        """A filter that names a label selects the entities that have it."""
+        known = {urn: {"entityType": entity_type(urn), "entityUrn": urn} for urn in urns}
+        known = {urn: fields for urn, fields in known.items() if concerns(fields)}
+        labelled = [urn for urn, fields in known.items() if not concerns(fields | {"modifier": ""})]
+        reading = Reading(editor.datahub)
+        reading.load(dict.fromkeys(labelled, _CATEGORIES.keys()))
+        for urn in labelled:
+            if not any(concerns(known[urn] | label) for label in _labels(reading, urn)):
+                del known[urn]
+        self._apply(editor, known)
 
     def entity_types(self) -> list[str]:
         return self._entity_types
@@ -72,6 +87,14 @@ class ApplyTransformersAction(EditingAction):
     def _goals(self, editor: Editor, urns: list[str], view: View) -> Iterable[Goal]:
         from hubwire.plugins.rules.in_catalog import CatalogDesk
 
-        desk = CatalogDesk(view, urns, self._config.entity_types)
+        desk = CatalogDesk(editor, view, urns, self._config.entity_types)
         desk.apply(self._rules, editor.run_id)
         return desk.goals()
+
+
+def _labels(reading: Reading, urn: str) -> Iterator[dict[str, str]]:
+    """Each as the event of its adding would name it."""
+    for aspect, category in _CATEGORIES.items():
+        for path, fact in facts_of(aspect, reading.value(urn, aspect)).items():
+            label = fact["owner"] if aspect == "ownership" else path[-1]
+            yield {"category": category, "operation": "ADD", "modifier": label}

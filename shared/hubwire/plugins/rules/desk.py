@@ -7,9 +7,10 @@ only on the next run.
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from hubwire.catalog.facts import Facts, difference, facts_of
+from hubwire.catalog.facts import Facts, Path, difference, facts_of, is_member, same
 from hubwire.catalog.patches import apply_patch
 from hubwire.catalog.view import Reading
 from hubwire.compat.graph import StagedGraph
@@ -18,6 +19,14 @@ from hubwire.compat.transformers import Running
 from hubwire.model.catalog import Aspect, Kind, Proposal, entity_type
 from hubwire.model.errors import HubwireError, PermanentError, describe
 from hubwire.plugins.rules.rule import Rule
+
+_YIELDS_WHOLE = ("ownership", "domains")
+"""DataHub's own `on_conflict` withholds these altogether, with what the source gave."""
+
+
+def _holder(aspect: str, path: Path) -> Path:
+    """The list that a fact is an entry of, or else the fact's own place."""
+    return path[:-1] if is_member(aspect, path) and path[0] != "customProperties" else path
 
 
 @contextmanager
@@ -59,16 +68,36 @@ class Desk(ABC):
             urn, aspect = proposal.urn, proposal.aspect
             if proposal.kind is Kind.TIME_SERIES:
                 self._take_point(proposal)
-            elif rule.yields_to_existing and self._has_existing(urn, aspect):
+            elif rule.yields_to_existing and aspect in _YIELDS_WHOLE and self._existing(urn, aspect):
                 self._leave(urn, aspect)
             elif proposal.kind is not Kind.STATE:
-                self._take(rule, proposal, self._asked_for(rule, proposal), direct=True)
+                self._offer(rule, proposal, self._asked_for(rule, proposal), direct=True)
             elif (urn, aspect) in given:
                 before = as_the_sdk_reads(aspect, self._staged(urn, aspect))
-                self._take(rule, proposal, difference(aspect, before, proposal.value), direct=urn in direct)
+                self._offer(rule, proposal, difference(aspect, before, proposal.value), direct=urn in direct)
             else:
                 # It never saw this aspect, so what it leaves out is no removal.
-                self._take(rule, proposal, facts_of(aspect, proposal.value), direct=False)
+                self._offer(rule, proposal, facts_of(aspect, proposal.value), direct=False)
+
+    def _offer(self, rule: Rule, proposal: Proposal, changes: Facts, *, direct: bool) -> None:
+        """With `on_conflict: DO_NOTHING`, a list or a value that DataHub has gets nothing new."""
+        urn, aspect = proposal.urn, proposal.aspect
+        taken = (
+            {_holder(aspect, path) for path in self._existing(urn, aspect)} if rule.yields_to_existing else ()
+        )
+        if not taken:
+            self._take(rule, proposal, changes, direct=direct)
+            return
+        # What is there already is offered again, or it would be taken back.
+        present = facts_of(aspect, self.stored(urn, aspect))
+        harmless = {
+            path: fact
+            for path, fact in changes.items()
+            if fact is not None
+            and (_holder(aspect, path) not in taken or same(aspect, path, present.get(path), fact))
+        }
+        if harmless:
+            self._take(replace(rule, written={}), proposal, harmless, direct=direct)
 
     def _asked_for(self, rule: Rule, proposal: Proposal) -> Facts:
         """The facts that a patch or a deletion sets and removes."""
@@ -94,7 +123,8 @@ class Desk(ABC):
         """What the graph answers."""
 
     @abstractmethod
-    def _has_existing(self, urn: str, aspect: str) -> bool: ...
+    def _existing(self, urn: str, aspect: str) -> Facts:
+        """What `on_conflict` yields to."""
 
     @abstractmethod
     def _begin(self, inputs: list[Proposal], outputs: list[Proposal]) -> None:

@@ -8,7 +8,7 @@ longer gives is taken back.
 from collections.abc import Iterator
 from typing import Any
 
-from hubwire.catalog.editor import Goal
+from hubwire.catalog.editor import Editor, Goal
 from hubwire.catalog.facts import Facts, Path, difference, facts_of, is_member, is_shared, with_facts
 from hubwire.catalog.view import Place, Reading, View, signs_of_life
 from hubwire.compat.graph import StagedGraph
@@ -31,30 +31,37 @@ _ALL_ASPECTS = {
 
 
 class CatalogDesk(Desk):
-    def __init__(self, view: View, urns: list[str], entity_types: list[str] | None) -> None:
+    def __init__(self, editor: Editor, view: View, urns: list[str], entity_types: list[str] | None) -> None:
         view.load({urn: signs_of_life(urn) for urn in urns})
         super().__init__(view, (urn for urn in urns if view.exists(urn) and not view.is_hidden(urn)))
+        self._editor = editor
         self._view = view
         self._entity_types = entity_types
         self._attribution = NOBODY | {"source": view.journal.source}
         self._values: dict[Place, Aspect | None] = {}
         self._touched: dict[Place, None] = {}
-        self._forced: set[Place] = set()
+        self._forced: dict[Place, set[Path]] = {}
+        self._declined: dict[Place, Facts] = {}
         self._sides: dict[Place, Facts] = {}
 
     def goals(self) -> Iterator[Goal]:
         view = self._view
         journalled = {urn: view.page(urn).aspects for urn in self.entities}
         view.load(journalled)
+        containers = {urn: signs_of_life(urn) for urn, _ in self._sides if entity_type(urn) == "container"}
+        view.load(containers)
         places = [*self._touched, *((urn, one) for urn, some in journalled.items() for one in sorted(some))]
         for urn, aspect in dict.fromkeys([*places, *self._sides]):
             side = self._sides.get((urn, aspect), {})
             if urn in self.entities:
                 value = with_facts(aspect, self._staged(urn, aspect), side)
                 unchanged = facts_of(aspect, value) if is_shared(aspect) else {}
-                facts = unchanged | difference(aspect, view.value(urn, aspect), value)
-                yield Goal(urn, aspect, self._signed(facts), (urn, aspect) in self._forced, frozenset(side))
-            else:
+                # The editor declines them again, and remembers that someone removed them.
+                declined = self._declined.get((urn, aspect), {})
+                facts = declined | unchanged | difference(aspect, view.value(urn, aspect), value)
+                forced = frozenset(self._forced.get((urn, aspect), ()))
+                yield Goal(urn, aspect, self._signed(facts), forced, frozenset(side))
+            elif urn not in containers or (view.exists(urn) and not view.is_hidden(urn)):
                 yield Goal(urn, aspect, self._signed(side), side=frozenset(side))
 
     def _inputs(self, running: Running) -> tuple[list[Proposal], list[str]]:
@@ -90,8 +97,9 @@ class CatalogDesk(Desk):
     def _seen(self, rule: Rule, urn: str, aspect: str) -> Aspect | None:
         return self._staged(urn, aspect)
 
-    def _has_existing(self, urn: str, aspect: str) -> bool:
-        return bool(facts_of(aspect, self._staged(urn, aspect)))
+    def _existing(self, urn: str, aspect: str) -> Facts:
+        value = self.stored(urn, aspect)
+        return facts_of(aspect, with_facts(aspect, value, self._view.ours(urn, aspect)))
 
     def _begin(self, inputs: list[Proposal], outputs: list[Proposal]) -> None:
         """An aspect that a transformer withholds stays as it is."""
@@ -107,9 +115,11 @@ class CatalogDesk(Desk):
             return
         self._touched[place] = None
         if proposal.kind is Kind.STATE and rule.semantics is Semantics.OVERWRITE:
-            self._forced.add(place)
+            self._forced.setdefault(place, set()).update(changes)
         elif proposal.kind is Kind.STATE and is_shared(aspect):
-            changes = self._without_harm(urn, aspect, changes)
+            changes = self._without_declined(urn, aspect, self._without_harm(urn, aspect, changes))
+        elif is_shared(aspect):
+            changes = self._without_vain_removals(urn, aspect, changes)
         self._values[place] = with_facts(aspect, self._staged(urn, aspect), changes)
         if rule.semantics is Semantics.PATCH:
             self._keep_ours(urn, aspect)
@@ -129,7 +139,8 @@ class CatalogDesk(Desk):
         refused = {
             path
             for path in changes
-            if path in staged and is_member(aspect, path) and not self._is_no_persons(urn, aspect, path)
+            # Only a rule that is about `status` changes it, and that is what it is for.
+            if path in staged and aspect != "status" and not self._is_no_persons(urn, aspect, path)
         }
         # To add an owner in a new role, where the old one cannot go, would list them twice.
         stay = {staged[path]["owner"] for path in refused if aspect == "ownership"}
@@ -137,6 +148,34 @@ class CatalogDesk(Desk):
             path: fact
             for path, fact in changes.items()
             if path not in refused and not (stay and fact and fact.get("owner") in stay)
+        }
+
+    def _without_declined(self, urn: str, aspect: str, changes: Facts) -> Facts:
+        """What a person removed does not come back, so later rules must not see it either."""
+        view = self._view
+        declined = {
+            path: fact
+            for path, fact in changes.items()
+            if fact is not None
+            and path not in view.facts(urn, aspect)
+            and not view.is_ours(urn, aspect, path)
+            and self._editor.declines(view, urn, aspect, path)
+        }
+        self._declined.setdefault((urn, aspect), {}).update(declined)
+        return {path: fact for path, fact in changes.items() if path not in declined}
+
+    def _without_vain_removals(self, urn: str, aspect: str, changes: Facts) -> Facts:
+        """`tags_to_term` trades a tag for the term of its name. Without the term, the tag stays."""
+
+        def name(path: Path) -> str:
+            return path[-1].rpartition(":")[2].lower()
+
+        declined = set(map(name, self._declined.get((urn, "glossaryTerms"), {})))
+        present = self._view.facts(urn, aspect)
+        return {
+            path: fact
+            for path, fact in changes.items()
+            if not (fact is None and path in present and name(path) in declined)
         }
 
     def _is_no_persons(self, urn: str, aspect: str, path: Path) -> bool:

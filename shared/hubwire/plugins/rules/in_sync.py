@@ -62,8 +62,8 @@ class SyncDesk(Desk):
             return staged
         return with_facts(aspect, self.stored(urn, aspect), facts_of(aspect, staged))
 
-    def _has_existing(self, urn: str, aspect: str) -> bool:
-        return bool(facts_of(aspect, self.stored(urn, aspect)))
+    def _existing(self, urn: str, aspect: str) -> Facts:
+        return facts_of(aspect, self.stored(urn, aspect))
 
     def _begin(self, inputs: list[Proposal], outputs: list[Proposal]) -> None:
         returned: set[Place] = {(one.urn, one.aspect) for one in outputs}

@@ -59,7 +59,9 @@ class Flow:
                     yield Goal(urn, aspect, {path: self._copy(supplied[node])})
             elif node in affected and (held or ((urn, aspect, path) in self.editor.removals and own is None)):
                 yield Goal(urn, aspect, {path: None})
-            elif node in supplied and (fact := self.view.facts(urn, aspect).get(path)) and not held:
+            elif (node in supplied or self._is_journalled(node)) and (
+                (fact := self.view.facts(urn, aspect).get(path)) and not held
+            ):
                 # Nothing to write, but the journal learns that to remove this would be an edit.
                 yield Goal(urn, aspect, {path: fact})
 

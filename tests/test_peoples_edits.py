@@ -1,0 +1,142 @@
+"""What people do before, between and after the changes of a live rule."""
+
+import pytest
+
+from tests.support.catalog import add_tags, rule, schema, tags, urn
+
+FINANCE = "urn:li:domain:finance"
+BY_TAG = rule("domain_mapping_based_on_tags", domain_mapping={"Raw": FINANCE})
+DESCRIBES = """\
+from datahub.ingestion.transformer.base_transformer import BaseTransformer, SingleAspectTransformer
+from datahub.metadata.schema_classes import EditableDatasetPropertiesClass
+
+class Describes(BaseTransformer, SingleAspectTransformer):
+    create = classmethod(lambda cls, config, ctx: cls())
+    entity_types = lambda self: ["dataset"]
+    aspect_name = lambda self: "editableDatasetProperties"
+
+    def transform_aspect(self, entity_urn, aspect_name, aspect):
+        return EditableDatasetPropertiesClass(description="The rule's.")
+"""
+
+
+def set_domains(catalog, handler, *values):
+    for domains in values:
+        catalog.datahub.edit(urn("a"), "domains", {"domains": domains})
+        catalog.settle(handler)
+
+
+def test_a_value_that_a_person_removes_and_sets_again_is_theirs(catalog, ruling, cli):
+    catalog.add("a", globalTags=tags("Raw"))
+    catalog.settle(handler := ruling(BY_TAG))
+    set_domains(catalog, handler, [], [FINANCE])
+
+    catalog.tag("a", "Raw", on=False)
+    catalog.settle(handler)
+    cli("undo", "alerts", "--apply")
+
+    assert catalog.names("a", "domains") == {"finance"}
+
+
+def test_a_value_that_was_taken_back_and_that_a_person_then_set_and_removed_stays_away(catalog, ruling):
+    catalog.add("a", globalTags=tags("Raw"))
+    catalog.settle(handler := ruling(BY_TAG))
+    catalog.tag("a", "Raw", on=False)
+    catalog.settle(handler)
+    set_domains(catalog, handler, [FINANCE], [])
+
+    catalog.tag("a", "Raw")
+    catalog.settle(handler)
+
+    assert catalog.names("a", "domains") == set()
+
+
+def test_so_does_a_propagated_copy(catalog, governing):
+    catalog.add("a")
+    catalog.add("b", reads=["a"])
+    handler = governing("tag_propagation")
+    for name, on in (("a", True), ("a", False), ("b", True), ("b", False), ("a", True)):
+        catalog.tag(name, "PII", on=on)
+        catalog.settle(handler)
+
+    assert catalog.names("b") == set()
+
+
+def test_a_users_transformer_describes_only_what_nobody_has(project, catalog, ruling):
+    project.write("pipelines/describing.py", DESCRIBES)
+    for name in "ab":
+        catalog.add(name)
+    catalog.describe("a", "Mine.")
+
+    catalog.settle(ruling(rule("./describing.py:Describes")))
+
+    texts = [catalog.get(name, "editableDatasetProperties")["description"] for name in "ab"]
+    assert texts == ["Mine.", "The rule's."]
+
+
+def test_a_tag_that_a_person_removed_drives_no_later_rule(catalog, ruling):
+    catalog.add("a")
+    catalog.settle(handler := ruling(add_tags("Raw"), BY_TAG))
+    assert catalog.names("a", "domains") == {"finance"}
+
+    catalog.tag("a", "Raw", on=False)
+    catalog.settle(handler)
+
+    assert catalog.names("a") == catalog.names("a", "domains") == set()
+
+
+def test_a_tag_is_not_traded_for_a_term_that_a_person_removed(catalog, ruling):
+    catalog.add("a")
+    handler = ruling(rule("tags_to_term", tags=["pii"]))
+    for edit, on in ((catalog.term, True), (catalog.term, False), (catalog.tag, True)):
+        edit("a", "pii", on=on)
+        catalog.settle(handler)
+
+    assert (catalog.names("a"), catalog.names("a", "glossaryTerms")) == ({"pii"}, set())
+
+
+def test_one_rules_overwrite_does_not_force_anothers_value(catalog, ruling):
+    catalog.add("a")
+    catalog.settle(handler := ruling(add_tags("Gentle"), add_tags("Forced", semantics="OVERWRITE")))
+
+    catalog.datahub.edit(urn("a"), "globalTags", tags())
+    catalog.settle(handler)
+
+    assert catalog.names("a") == {"Forced"}
+
+
+def test_a_column_that_is_dropped_takes_the_rules_changes_with_it(catalog, ruling, cli):
+    tagged = schema("id", "email")
+    tagged["fields"][1]["globalTags"] = tags("Old")
+    catalog.add("a", schemaMetadata=tagged)
+    pattern = {"rules": {"email": ["urn:li:tag:PII"]}}
+    handler = ruling(rule("pattern_add_dataset_schema_tags", replace_existing=True, tag_pattern=pattern))
+    catalog.settle(handler)
+
+    catalog.datahub.edit(urn("a"), "schemaMetadata", schema("id"), "ingestion-2")
+
+    assert (catalog.settle(handler), cli("undo", "alerts", "--apply").status) == (0, 0)
+    assert [one["fieldPath"] for one in catalog.get("a", "schemaMetadata")["fields"]] == ["id"]
+
+
+def test_a_deleted_container_is_not_brought_back(catalog, ruling):
+    gone = "urn:li:container:gone"
+    catalog.add("a", browsePathsV2={"path": [{"id": gone, "urn": gone}]})
+    pattern = {"rules": {".*": ["urn:li:corpuser:r"]}}
+
+    catalog.settle(ruling(rule("pattern_add_dataset_ownership", is_container=True, owner_pattern=pattern)))
+
+    assert (catalog.names("a", "ownership"), catalog.datahub.get(gone, "ownership")) == ({"r"}, None)
+
+
+@pytest.mark.parametrize(("operation", "expected"), [("ADD", {"PII", "Review"}), ("REMOVE", {"PII"})])
+def test_a_backfill_under_a_filter_on_a_label_takes_those_that_have_it(
+    catalog, ruling, cli, operation, expected
+):
+    catalog.add("a", globalTags=tags("PII"))
+    catalog.add("b", globalTags=tags("Other"))
+    where = {"category": "TAG", "operation": operation, "modifier": "urn:li:tag:PII"}
+    ruling(add_tags("Review"), blocks={"filters": [rule("match", where=where)]})
+
+    assert cli("backfill", "alerts", "--apply").status == 0
+    assert (catalog.names("a"), catalog.names("b")) == (expected, {"Other"})
