@@ -137,7 +137,6 @@ def test_the_log_of_a_change_names_its_fields_and_cannot_be_masked_or_silenced(m
             "subject": "id-admin",
             "action": "change",
             "target": "raw",
-            "revision": 2,
             "enabled": False,
             "changed": ["destination.token", "enabled", "every"],
         }

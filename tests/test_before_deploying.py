@@ -186,8 +186,49 @@ def test_doctor_names_a_missing_topic_and_a_broker_that_does_not_answer(project,
     assert "FAILED alerts, kafka" in cli("doctor", "--timeout", "0.5").out
 
 
-def test_doctor_checks_a_syncs_destination(recipe, cli, datahub):
+def test_doctor_checks_both_ends_of_a_sync(recipe, cli, datahub, rawtree):
     recipe()
     assert cli("doctor", "raw").status == 0
+    rawtree.key = "another"
+    assert "FAILED raw, source" in cli("doctor").out
+    datahub.respond = lambda _: Reply(200, b'{"status": "ok"}')
+    assert "Is `server` the address of GMS?" in cli("doctor").out
+    datahub.respond = datahub.answer
     datahub.token = "another"
     assert "FAILED raw, token" in cli("doctor").out
+
+
+LOOKS_UP = """\
+import io, requests
+from datahub_actions.action.action import Action
+
+class LooksUp(Action):
+    @classmethod
+    def create(cls, config, ctx):
+        action = cls()
+        action.graph = ctx.graph.graph
+        return action
+
+    def act(self, event):
+        urn = event.event.entityUrn
+        found = f"{self.graph.exists(urn)} {sorted(self.graph.get_entity_semityped(urn))}"
+        requests.post("https://hook.test", io.BytesIO(found.encode()), headers={"X-Team": "a"})
+
+    def close(self): ...
+"""
+
+
+def test_a_short_event_and_the_catalog_serve_a_plugin_of_the_daemon(project, case):
+    project.write("plugins/looking_up.py", LOOKS_UP)
+    project.pipeline(action={"type": "looking_up:LooksUp"}, datahub={"server": "https://gms.test"})
+    short = {key: TAGGED[key] for key in ("entityType", "entityUrn", "category", "operation")}
+    expect = {"calls": [{"headers": {"X-Team": "a"}, "text": "True ['globalTags']"}]}
+    result = case(expect, events=[short], catalog={short["entityUrn"]: {"globalTags": tags("Old")}})
+    assert result.status == 0, result.out
+
+
+def test_a_disabled_pipeline_says_what_is_not_checked_and_can_be_tried(project, cli):
+    project.pipeline(enabled=False, action={"type": "no_such_action"})
+    assert "action.type: is not loaded while the pipeline is disabled" in cli("validate").err
+    project.pipeline(enabled=False, action=HOOK)
+    assert "1 delivered" in cli("run", "alerts", "--dry-run", "--events", project.events(TAGGED)).err

@@ -114,7 +114,7 @@ def test_a_sync_is_set_up_run_paused_and_given_new_tokens(page, sign_in, rawtree
     expect(page.get_by_text("3 of 3 tables included")).to_be_visible()
     field("Exclude").fill("(")
     expect(field("Exclude")).to_have_accessible_description(re.compile("Entry 1 is not an RE2 pattern"))
-    field("Exclude").fill(r".*\.tmp_.*")
+    field("Exclude").fill(r".*\.tmp_.* ")
     expect(page.get_by_role("listitem").filter(has_text="Excluded")).to_have_text(["demo.tmp_loadExcluded"])
     field("Publish sample values").check()
     field("Table to sample").fill("demo.orders")
@@ -280,7 +280,7 @@ def test_an_edit_that_somebody_overtook_is_refused_and_stays_in_the_form(page, s
     page.get_by_label("Exclude").fill("mine")
     served("PUT", "/syncs/raw", created["settings"] | {"revision": 1})
     press(page, "Save and enable sync")
-    expect(page.get_by_role("alert")).to_contain_text("Somebody has changed this sync")
+    expect(page.get_by_role("alert")).to_contain_text("Somebody has changed")
     expect(page.get_by_label("Exclude")).to_have_value("mine")
 
 

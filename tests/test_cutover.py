@@ -60,25 +60,30 @@ def test_a_stacks_group_gets_the_offsets_and_an_uncommitted_partition_can_start_
     assert (cli(*arguments).status, offsets("prod.alerts.pe")) == (0, {0: 1, 1: 3, 2: 3, 3: 0})
 
 
-def test_it_refuses_while_the_daemon_consumes(cli, offsets, group):
+@pytest.mark.parametrize("busy", ["alerts", "prod.alerts.mcl_timeseries"])
+def test_it_sets_nothing_while_any_of_the_groups_is_in_use(project, kafka, cli, offsets, group, busy):
+    routes = {"pe": TOPIC, "mcl_timeseries": "other"}
+    connection = {"bootstrap": kafka.bootstrap, "consumer_config": QUICK}
+    project.pipeline(source={"type": "kafka", "config": {"connection": connection, "topic_routes": routes}})
+    kafka.produce("other", [TAG])
     offsets("alerts", {0: 1})
     joined, done = threading.Event(), threading.Event()
 
     def consume():
-        with group("alerts") as daemon:
-            daemon.subscribe([TOPIC], on_assign=lambda *_: joined.set())
+        with group(busy) as daemon:
+            daemon.subscribe([TOPIC if busy == "alerts" else "other"], on_assign=lambda *_: joined.set())
             while not done.is_set():
                 daemon.poll(0.1)
 
     (thread := threading.Thread(target=consume)).start()
     try:
         assert joined.wait(30)
-        result = cli("cutover", "alerts")
+        result = cli("cutover", "alerts", "--stack", "prod")
     finally:
         done.set()
         thread.join()
-    assert (result.status, offsets("hubwire-run.alerts")) == (1, {})
-    assert "The consumer group alerts still has a member." in result.err
+    assert (result.status, offsets("prod.alerts.pe")) == (1, {})
+    assert f"The consumer group {busy} still has a member." in result.err
 
 
 def test_it_neither_rewinds_nor_trusts_a_group_without_commits_unless_forced(cli, offsets):
@@ -88,3 +93,13 @@ def test_it_neither_rewinds_nor_trusts_a_group_without_commits_unless_forced(cli
     offsets("hubwire-run.alerts", {0: 3})
     assert "2 records would be repeated" in cli(*dry).err
     assert cli(*dry, "--force", "--json").json["offsets"][0]["offset"] == 1
+
+
+def test_a_commit_beyond_the_end_is_none_and_the_actions_variables_are_not_needed(
+    project, kafka, cli, offsets
+):
+    action = {"type": "webhook", "config": {"url": "${ONLY_IN_THE_STACK}"}}
+    project.pipeline(connection={"bootstrap": kafka.bootstrap}, filters=only(ECE), action=action)
+    offsets("alerts", {0: 99})
+    first = cli("cutover", "alerts", "--dry-run", "--json").json["offsets"][0]
+    assert (first["offset"], first["waiting"], "99 is beyond the end" in first["note"]) == (0, 3, True)

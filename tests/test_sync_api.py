@@ -104,6 +104,22 @@ def test_of_two_edits_of_one_revision_the_second_is_refused(managed):
     assert managed("GET", "/syncs/raw").json["settings"]["every"] == "2h"
 
 
+@pytest.mark.parametrize("paused_by", ["api", "command"])
+def test_an_edit_that_began_before_a_pause_does_not_undo_it(managed, paused_by):
+    read = managed.create().json
+    managed("POST", "/syncs/raw/pause") if paused_by == "api" else managed.command("pause")
+    assert managed("PUT", "/syncs/raw", read["settings"] | {"revision": read["revision"]}).status == 409
+    assert managed.edit({"every": "2h"}).json["status"]["state"] == "paused"
+
+
+def test_a_selection_of_nothing_or_of_a_misspelt_catalog_is_not_enabled(managed, gravitino):
+    assert list(fields_of(managed.create({"source.databases": []}))) == ["source.databases"]
+    gravitino.put("table", "lake.hive.db.t")
+    source = {"type": "gravitino", "url": gravitino.url, "token": gravitino.token, "metalakes": ["lake"]}
+    refused = managed.create({"source": source | {"catalogs": ["lake.hive", "hvie"]}})
+    assert fields_of(refused) == {"source": "Gravitino has no catalog hvie in these metalakes."}
+
+
 def test_an_edit_that_is_overtaken_while_it_tests_its_connections_is_refused(managed, rawtree):
     managed.create()
     first = managed.api

@@ -67,6 +67,10 @@ class Directory:
     def state(self, entry: Entry) -> Value:
         return without_dead_worker(self.stores.read(entry.recipe.name), self.clock.now())
 
+    def revision(self, definition: Definition) -> int:
+        """As the API gives it. A pause counts, so that an edit which began before one cannot undo it."""
+        return int(definition.revision + self.stores.read(definition.name).get("switches", 0))
+
     def summary(self, entry: Entry) -> views.SyncSummary:
         recipe, settings = entry.recipe, entry.definition and entry.definition.settings
         return views.SyncSummary(
@@ -80,6 +84,8 @@ class Directory:
         )
 
     def view(self, entry: Entry) -> views.Sync:
+        # The revision first: if it is older than what it is shown with, an edit is only refused.
+        revision = entry.definition and self.revision(entry.definition)
         summary, saved = self.summary(entry), entry.definition
         if saved is None:
             return views.Sync(**vars(summary), declared=_declared(entry.recipe))
@@ -87,7 +93,9 @@ class Directory:
         more = {
             "settings": bodies.Settings.model_validate(settings),
             "saved_tokens": sorted(saved.tokens, reverse=True),
-            **{key: getattr(saved, key) for key in ("revision", "updated_at", "updated_by")},
+            "revision": revision,
+            "updated_at": saved.updated_at,
+            "updated_by": saved.updated_by,
         }
         return views.Sync.model_validate(vars(summary) | more)
 

@@ -40,8 +40,10 @@ class Pipelines:
     @operation("GET", "/pipelines/{pipeline}/dead-letters", "member")
     def list_letters(self, person: Person, pipeline: str, query: bodies.Page) -> views.Letters:
         """List a pipeline's dead letters."""
-        letters, total = self._letters(pipeline).page(query.offset, bodies.PAGE)
-        return views.Letters(letters=[views.Letter(**_fields(one, person)) for one in letters], total=total)
+        dead = self._letters(pipeline)
+        letters, total = dead.page(query.offset, bodies.PAGE)
+        shown = [views.Letter(**_fields(one, person)) for one in letters]
+        return views.Letters(pipeline=dead.mailbox.pipeline, letters=shown, total=total)
 
     @operation("GET", "/pipelines/{pipeline}/dead-letters/{letter}", "member")
     def read_letter(self, person: Person, pipeline: str, letter: str) -> views.OpenLetter:

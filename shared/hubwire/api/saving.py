@@ -20,7 +20,7 @@ log = logging.getLogger("hubwire")
 MAX_SYNCS = 100
 """The dispatcher reads each one every minute."""
 _IDENTITY = ("type", "platform_instance", "env")
-_OUTDATED = "Somebody has changed this sync since you read it. Read it again, and redo your edit."
+_OUTDATED = "Somebody has changed or paused this sync since you read it. Read it again, and redo your edit."
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,19 @@ class Saving:
             before.name, before.revision + 1, None, {}, self.directory.clock.now(), person.name
         )
         self._put(after)
-        person.did("remove", after.name, revision=after.revision)
+        person.did("remove", after.name)
         schedule.retire(self.directory.stores, after.name, after.revision)
 
     def _editable(self, sync: str, revision: int | None) -> Definition:
         found = self.directory.find(sync)
         if found.definition is None:
             raise RefusalError(409, f"{found.recipe.name} is declared in {found.file}, and is edited there.")
-        if revision not in (None, found.definition.revision):
-            raise RefusalError(409, _OUTDATED)
+        self._require_latest(found.definition, revision)
         return found.definition
+
+    def _require_latest(self, definition: Definition, revision: int | None) -> None:
+        if revision not in (None, self.directory.revision(definition)):
+            raise RefusalError(409, _OUTDATED)
 
     def _save(self, person: Person, action: str, before: Definition, body: bodies.Settings) -> views.Sync:
         directory, name = self.directory, before.name
@@ -77,7 +80,10 @@ class Saving:
         self._require_same_identity(before, settings["source"])
         draft = draft_of(definitions, before, {"source": body.source, "destination": body.destination})
         if body.enabled:
+            if settings["source"].get("databases") == []:
+                raise invalid({"source.databases": "should name a database, or nothing would be published."})
             require_connections(draft.recipe, clock)
+            self._require_latest(before, getattr(body, "revision", None))
         tokens = draft.kept_tokens | {
             side: definitions.seal(name, side, settings[side]["url"], token)
             for side, token in draft.new_tokens.items()
@@ -88,7 +94,7 @@ class Saving:
             *_differences(before.settings or {}, settings),
             *(f"{side}.token" for side in {*before.tokens, *tokens} - draft.kept_tokens.keys()),
         ]
-        person.did(action, name, revision=after.revision, enabled=body.enabled, changed=sorted(changed))
+        person.did(action, name, enabled=body.enabled, changed=sorted(changed))
         try:
             state = schedule.dispatch(directory.stores, definitions.recipe(after), clock.now())
             if body.enabled and state.get("running"):

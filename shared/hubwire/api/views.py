@@ -148,6 +148,7 @@ class Letter(View):
 
 
 class Letters(View):
+    pipeline: str
     letters: list[Letter] = Field(description="Up to 100, oldest first.")
     total: int
 

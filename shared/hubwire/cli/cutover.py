@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -37,8 +37,9 @@ def cutover(
     Example: hubwire cutover pii_alerts --stack hubwire
     """
     session = session_of(context)
-    plan = plan_pipeline(session.pipeline_file(pipeline))
-    file = plan.file
+    file = session.pipeline_file(pipeline)
+    # The action's variables may be set only in the stack.
+    plan = plan_pipeline(replace(file, variables=replace(file.variables, allow_unset=True)))
     if file.is_http:
         raise file.document.error(("source", "type"), "has no place in Kafka to copy.")
     if not plan.routes:

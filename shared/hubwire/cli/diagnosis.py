@@ -21,6 +21,7 @@ from hubwire.model.record import Record, place_of, position_record
 from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.plugins.services import PipelineServices
 from hubwire.stack.needs import texts_with_places
+from hubwire.sync.checks import check_connections, trial
 from hubwire.sync.sources import check_sync, datahub_client
 
 _PRIVILEGES = """query privileges($input: GetGrantedPrivilegesInput!) {
@@ -53,6 +54,9 @@ class Diagnosis:
         lenient = replace(file, variables=replace(file.variables, allow_unset=True))
         if isinstance(file, SyncFile) and isinstance(lenient, SyncFile):
             if self._check("file", lambda: _valid(check_sync(lenient)), "Mend the file."):
+                self._check(
+                    "source", lambda: self._source(file), "Check the source's address and credentials."
+                )
                 self._check_datahub(lambda: datahub_client(file), writes=True)
         elif isinstance(file, PipelineFile) and isinstance(lenient, PipelineFile):
             plan = cache(lambda: plan_pipeline(lenient))
@@ -103,6 +107,13 @@ class Diagnosis:
         if faults:
             raise HubwireError("\n".join(faults))
         return f"All {len(used)} settings with variables or secrets have a value."
+
+    def _source(self, file: SyncFile) -> str:
+        attempt = trial(file.schedule.limits, self._wiring.clock, retries=0)
+        check = check_connections(file, attempt, ["source"])["source"]
+        if not (check.ok or check.asleep):
+            raise HubwireError(check.message)
+        return check.message
 
     def _kafka(self, plan: Plan) -> str:
         with closing(
@@ -155,7 +166,7 @@ def _privileges(client: DataHubClient) -> str:
     """DataHub grants these for a resource, so one dataset stands for all."""
     (urn,) = client.scroll(["dataset"], 1, None)[0] or ["urn:li:dataset:(urn:li:dataPlatform:hive,any,PROD)"]
     asked = {"actorUrn": client.actor(), "resourceSpec": {"resourceType": "DATASET", "resourceUrn": urn}}
-    granted = client.graphql(_PRIVILEGES, {"input": asked})["getGrantedPrivileges"]["privileges"]
+    granted = client.answer(_PRIVILEGES, {"input": asked}, "getGrantedPrivileges", "privileges")
     if "EDIT_ENTITY" not in granted:
         raise HubwireError(f"The account lacks EDIT_ENTITY on {urn}.")
     return f"The account may edit {urn}."

@@ -50,7 +50,8 @@ def run(
         )
     if parked and (events or dry_run):
         raise ConfigError.of("--parked goes with neither --events nor --dry-run.")
-    plan = plan_pipeline(session.pipeline_file(pipeline))
+    file = session.pipeline_file(pipeline)
+    plan = plan_pipeline(file.switched_on() if dry_run and events else file)
     if not plan.file.enabled:
         session.tell(f"{plan.file.name} is disabled, so there is nothing to run.")
         return

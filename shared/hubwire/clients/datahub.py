@@ -75,7 +75,15 @@ class DataHubClient:
 
     def actor(self) -> str:
         """Whose the token is."""
-        return str(self.graphql("{ me { corpUser { urn } } }")["me"]["corpUser"]["urn"])
+        return str(self.answer("{ me { corpUser { urn } } }", None, "me", "corpUser", "urn"))
+
+    def answer(self, query: str, variables: Mapping[str, Any] | None, *path: str) -> Any:
+        """The part of a query's result that has to be there."""
+        found: Any = self.graphql(query, variables)
+        for key in path:
+            if not isinstance(found, dict) or (found := found.get(key)) is None:
+                raise TransientError(f"DataHub's reply has no {key}. Is `server` the address of GMS?")
+        return found
 
     def read(self, wanted: Mapping[str, Collection[str]]) -> dict[tuple[str, str], Stored]:
         """Some aspects of some entities, by URN and aspect. Those that do not exist are left out."""
@@ -115,10 +123,8 @@ class DataHubClient:
         """A page of the entities that are not soft-deleted, and the place of the next."""
         types = [re.sub("(?<=[a-z])(?<!ml)(?=[A-Z])", "_", name).upper() for name in entity_types]
         filters = platform and [{"and": [{"field": "platform", "values": [platform]}]}]
-        page = self.graphql(
-            _SCROLL, {"types": types, "scrollId": after, "batchSize": size, "orFilters": filters}
-        )
-        found = page["scrollAcrossEntities"]
+        variables = {"types": types, "scrollId": after, "batchSize": size, "orFilters": filters}
+        found = self.answer(_SCROLL, variables, "scrollAcrossEntities")
         return [one["entity"]["urn"] for one in found["searchResults"]], found.get("nextScrollId")
 
     def write(self, writes: Sequence[Write], run_id: str, now: float) -> None:

@@ -8,6 +8,7 @@ from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.emitter.mcp_builder import mcps_from_mce
 from datahub.emitter.serialization_helper import post_json_transform, pre_json_transform
 from datahub.metadata.schema_classes import MetadataChangeEventClass
+from datahub.metadata.urns import Urn
 
 from hubwire.catalog.merging import keep_existing
 from hubwire.model.catalog import Aspect, Kind, Proposal
@@ -55,3 +56,9 @@ def _proposal(change: Any) -> Proposal:
     creates = str(raw.changeType).startswith("CREATE")
     value = json.loads(raw.aspect.value) if raw.aspect else None
     return Proposal(raw.entityUrn, raw.aspectName, value, kind, keep_existing if creates else None)
+
+
+def key_of(urn: str) -> Any:
+    """The key aspect that DataHub derives from a URN."""
+    parsed: Any = Urn.from_string(urn)
+    return parsed.to_key_aspect().to_obj()

@@ -1,7 +1,8 @@
 """One pipeline file: what can be said of it without loading a plugin or fetching a secret."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
@@ -59,3 +60,12 @@ class PipelineFile(ConfigFile):
             return position == "TRIM_HORIZON"
         consumer: dict[str, Any] = self.shape.value((*CONNECTION, "consumer_config"), ["auto.offset.reset"])
         return consumer.get("auto.offset.reset") in ("earliest", "smallest", "beginning")
+
+    def switched_on(self) -> Self:
+        """For trying it out before it is enabled."""
+        data = self.document.data
+        if not isinstance(data, dict):
+            return self
+        rest = {key: value for key, value in data.items() if key != "enabled"}
+        lines = {at: line for at, line in self.document.lines.items() if at[:1] != ("enabled",)}
+        return replace(self, document=replace(self.document, data=rest, lines=lines))

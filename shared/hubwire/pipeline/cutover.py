@@ -44,7 +44,7 @@ class Cutover:
                     partitions[name] += topics[topic]
             sources = dict.fromkeys(source for _, source, _ in self.routes)
             try:
-                for name in () if dry_run else sources:
+                for name in () if dry_run else names:
                     groups[name].require_idle(partitions[name])
                 if not any(groups[name].committed(partitions[name]) for name in sources) and not self.force:
                     raise ConfigError.of(
@@ -68,11 +68,13 @@ class Cutover:
         moves = []
         for partition in partitions:
             (oldest, end), offset, note = source.bounds(partition), read.get(partition), ""
-            if offset is None:
+            # A commit beyond the end is from before the topic was made anew.
+            if offset is None or offset > end:
+                why = "no commit" if offset is None else f"its commit of {offset:,} is beyond the end"
                 if self.uncommitted is None or partition in held:
                     continue
                 offset = oldest if self.uncommitted == "earliest" else end
-                note = f"no commit, so the {self.uncommitted} offset"
+                note = f"{why}, so the {self.uncommitted} offset"
             elif held.get(partition, 0) > offset and not self.force:
                 raise HubwireError(
                     f"{target.name} is already beyond {source.name} on {partition[0]}-{partition[1]}, so "

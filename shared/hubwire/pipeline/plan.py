@@ -226,6 +226,8 @@ class _Planner:
     def _use(self, kind: Kind, at: KeyPath) -> Use | None:
         name = str(self._file.shape.value((*at, "type")))
         if name not in kind.built_in and not self._file.enabled:
+            message = "is not loaded while the pipeline is disabled. `hubwire test` and a dry run load it."
+            self._warnings.append(self._file.document.problem((*at, "type"), message))
             return None
         try:
             cls = load_class(kind, name, self._file.folders)

@@ -74,7 +74,12 @@ def retire(stores: SyncStores, name: str, revision: int) -> None:
 
     def change(state: Value) -> Value:
         if state.get("revision", 0) < revision:
-            kept: Value = {"name": name, "revision": revision, "history": []}
+            kept: Value = {
+                "name": name,
+                "revision": revision,
+                "switches": state.get("switches", 0),
+                "history": [],
+            }
             return dict.fromkeys(state.keys() | {"fingerprint"}) | kept
         if state.get("revision", 0) == revision and state.get("fingerprint"):
             return {"fingerprint": None, "queued": None}
@@ -110,6 +115,7 @@ def pause(stores: SyncStores, name: str) -> None:
         name,
         lambda state: {
             "paused": True,
+            "switches": state.get("switches", 0) + (not state.get("paused")),
             "queued": None,
             "running": state.get("running") and state["running"] | {"paused": True},
         },
@@ -117,7 +123,11 @@ def pause(stores: SyncStores, name: str) -> None:
 
 
 def resume(stores: SyncStores, name: str, now: float) -> None:
-    stores.change(name, lambda state: {"paused": False, "since": now} if state.get("paused") else {})
+    def change(state: Value) -> Value:
+        resumed = {"paused": False, "since": now, "switches": state.get("switches", 0) + 1}
+        return resumed if state.get("paused") else {}
+
+    stores.change(name, change)
 
 
 def wake_worker(stores: SyncStores, state: Value, now: float) -> None:

@@ -3,6 +3,7 @@
 name, fingerprint, identity   which recipe this is; no fingerprint once it is removed or disabled
 revision                      of the saved definition that it has taken up, if there ever was one
 paused, waiting               by an operator; why the source was not ready
+switches                      how often it has been paused or resumed
 next_at, since                when a run is due; when the wait for a success began
 queued    {id, due_at, manual}
 running   {id, started_at, lease_until, manual, counts}

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from hubwire.catalog.patches import apply_patch
-from hubwire.model.catalog import ABSENT, NO_RUN, Stored, entity_type
+from hubwire.model.catalog import ABSENT, NO_RUN, Stored, entity_type, is_key
 from hubwire.testing.changes import events_of
 from hubwire.testing.servers import Reply, Request, Server, json_reply
 
@@ -91,6 +91,8 @@ class DataHub(Server):
                     return self._scroll(request.json["variables"])
                 case "GET", ["aspects", urn], _:
                     return self._aspect(unquote(urn), query["aspect"])
+                case "GET", ["entitiesV2", urn], _:
+                    return json_reply({"urn": unquote(urn), "aspects": self._aspects_of(unquote(urn))})
                 case "POST", ["openapi", "v3", "entity", _, "batchGet"], _:
                     return json_reply(
                         [entity for entity in map(self._entity, request.json) if len(entity) > 1]
@@ -102,12 +104,20 @@ class DataHub(Server):
         return json_reply({"message": f"The stand-in has no {request.method} {url.path}."}, 404)
 
     def _aspect(self, urn: str, name: str) -> Reply:
-        if (value := self.get(urn, name)) is None:
-            return json_reply({"status": 404}, 404)
         # Only the SDK reads aspects this way, and it looks for the name of its own class.
-        from hubwire.compat.records import record_name
+        from hubwire.compat.records import key_of, record_name
 
+        value = self.get(urn, name)
+        if value is None and is_key(name) and self._aspects_of(urn):
+            value = key_of(urn)
+        if value is None:
+            return json_reply({"status": 404}, 404)
         return json_reply({"aspect": {record_name(name): value}})
+
+    def _aspects_of(self, urn: str) -> dict[str, Any]:
+        return {
+            name: {"name": name, "value": one.value} for (of, name), one in self.aspects.items() if of == urn
+        }
 
     def _relationships(self, query: dict[str, str]) -> Reply:
         urn, start, count = query["urn"], int(query.get("start", 0)), int(query.get("count", 100))

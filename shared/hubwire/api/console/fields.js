@@ -31,7 +31,11 @@ export function lines(name, label, values = [], hint = "") {
   return labelled(name, label, area, hint);
 }
 
-export const linesOf = (field) => field.control.value.split("\n").filter((line) => line.trim());
+export const linesOf = (field) =>
+  field.control.value
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 
 // `options` are pairs of a value and its text.
 export function select(name, label, options, value, { hint, ...more } = {}) {

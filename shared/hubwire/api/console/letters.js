@@ -7,10 +7,11 @@ const PAGE = 100;
 
 export default async function deadLetters({ isAdmin }, id) {
   const path = `/pipelines/${id}`;
-  const [outcome, content] = [box("stack"), box("stack")];
+  const [title, outcome, content] = [heading(), box("stack"), box("stack")];
 
   async function show(offset) {
-    const { letters, total } = await call("GET", `${path}/dead-letters?offset=${offset}`);
+    const { pipeline, letters, total } = await call("GET", `${path}/dead-letters?offset=${offset}`);
+    title.textContent = `Dead letters of ${pipeline}`;
     if (offset && !letters.length) return show(0);
     const boxes = letters.map((one) =>
       h("input", { type: "checkbox", value: one.id, ariaLabel: `Select ${one.place}` }),
@@ -58,5 +59,5 @@ export default async function deadLetters({ isAdmin }, id) {
   }
 
   await show(0);
-  return [heading(`Dead letters of ${id}`), outcome, content];
+  return [title, outcome, content];
 }

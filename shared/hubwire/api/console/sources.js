@@ -81,7 +81,6 @@ export function gravitino(saved, isSaved) {
     hint: "If more objects are gone, the run removes none, and fails.",
   });
   const [owners, tags] = ["owners", "tags"].map((name) => choice(`Mirror ${name}`, saved[name] ?? true));
-  const names = (field) => linesOf(field).map((line) => line.trim());
   return {
     url: "",
     token: "Token",
@@ -89,8 +88,8 @@ export function gravitino(saved, isSaved) {
     scope: [box("columns", metalakes, catalogs), box("columns", env, removals), box("choices", owners, tags)],
     value: () => ({
       username: orNull(username),
-      metalakes: names(metalakes),
-      catalogs: names(catalogs),
+      metalakes: linesOf(metalakes),
+      catalogs: linesOf(catalogs),
       env: env.control.value,
       owners: owners.control.checked,
       tags: tags.control.checked,

@@ -20,7 +20,9 @@ def differences(expected: Any, actual: Any, at: KeyPath) -> Iterator[tuple[KeyPa
             yield at, f"expected it to contain {shown(wanted)}, found {shown(actual)}"
     elif isinstance(expected, dict) and isinstance(inner := _as_object(actual), dict):
         for key, child in expected.items():
-            yield from differences(child, inner.get(key, ABSENT), (*at, key))
+            # HTTP's are kept in lower case.
+            name = str(key).lower() if at[-1] == "headers" and key not in inner else key
+            yield from differences(child, inner.get(name, ABSENT), (*at, key))
     elif isinstance(expected, list) and isinstance(actual, list):
         for index, (one, other) in enumerate(zip(expected, actual, strict=False)):
             yield from differences(one, other, (*at, index))

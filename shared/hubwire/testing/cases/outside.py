@@ -49,7 +49,8 @@ class Outside:
     def _http(self, pool: Any, method: str, url: str, body: Any = None, headers: Any = None, **_: Any) -> Any:
         port = "" if pool.port in (None, {"http": 80, "https": 443}[pool.scheme]) else f":{pool.port}"
         address = url if "://" in url else f"{pool.scheme}://{pool.host}{port}{url}"
-        content = body.encode() if isinstance(body, str) else body or b""
+        parts = [body or b""] if isinstance(body, str | bytes | bytearray | None) else body
+        content = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
         sent = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
         canned = next((one for one in self._replies if fnmatchcase(address, one.url)), None)
         if self._server and urlsplit(address)[:2] == urlsplit(self._server)[:2]:
@@ -62,8 +63,8 @@ class Outside:
             # Enough for Slack, which has its verdict in the body, and for an OAuth2 token's endpoint.
             reply = json_reply({"ok": True, "access_token": "test-token"})
         if canned:
-            text = json.dumps(canned.json_) if canned.text is None else canned.text
-            reply = Reply(canned.status, text.encode())
+            status, text = canned.status, canned.text
+            reply = json_reply(canned.json_, status) if text is None else Reply(status, text.encode())
         return urllib3.HTTPResponse(
             io.BytesIO(reply.body), reply.headers, reply.status, preload_content=False
         )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from hubwire.config.document import Document, KeyPath, load_document
@@ -32,9 +33,11 @@ from hubwire.plugins.services import PipelineServices
 from hubwire.stores.local import Database
 from hubwire.testing.cases.comparing import differences
 from hubwire.testing.cases.outside import Outside
-from hubwire.testing.datahub import DataHub
+from hubwire.testing.datahub import PERSON, DataHub
+from hubwire.testing.wire import TIMESTAMP
 
 _DEFAULTS = {"DATAHUB_GMS_URL": "http://datahub.test"}
+_USUAL = {"auditStamp": {"time": TIMESTAMP, "actor": PERSON}, "version": 0}
 _DUMMY_AWS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
 
 
@@ -82,10 +85,7 @@ def run_suite(path: Path) -> Iterator[Result]:
     file = replace(
         file, variables=replace(file.variables, committed=_DEFAULTS | dict(file.variables.committed))
     )
-    # A pipeline is tested before it is switched on.
-    if isinstance(file.document.data, dict):
-        file.document.data.pop("enabled", None)
-    plan = plan_pipeline(file)
+    plan = plan_pipeline(file.switched_on())
     for index, case in enumerate(suite.cases):
         yield _run(plan, document, ("cases", index), case)
 
@@ -143,9 +143,18 @@ def _records(document: Document, case: Case) -> list[Record]:
         if isinstance(event, str):
             records += read_events(document.path.parent / event)
         else:
-            content = json.dumps(event, default=lambda moment: moment.isoformat()).encode()
+            content = json.dumps(_completed(event), default=lambda moment: moment.isoformat()).encode()
             records.append(file_record("events", position, content))
     return records
+
+
+def _completed(event: Any) -> Any:
+    """DataHub's every entity change has these, and the daemon's classes refuse one without."""
+    if isinstance(event, dict) and "event_type" in event and "event" in event:
+        return event | {"event": _completed(event["event"])}
+    if isinstance(event, dict) and event.keys() >= {"entityUrn", "category"}:
+        return event | {key: event.get(key, value) for key, value in _USUAL.items()}
+    return event
 
 
 def _no_registry(schema_id: SchemaId) -> str:
