@@ -67,11 +67,10 @@ class Directory:
     def state(self, entry: Entry) -> Value:
         return without_dead_worker(self.stores.read(entry.recipe.name), self.clock.now())
 
-    def revision(self, definition: Definition) -> int:
-        """As the API gives it. A pause counts, so that an edit which began before one cannot undo it."""
-        return int(definition.revision + self.stores.read(definition.name).get("switches", 0))
-
     def summary(self, entry: Entry) -> views.SyncSummary:
+        return self._summary(entry, self.state(entry))
+
+    def _summary(self, entry: Entry, state: Value) -> views.SyncSummary:
         recipe, settings = entry.recipe, entry.definition and entry.definition.settings
         return views.SyncSummary(
             id=slug(recipe.name),
@@ -80,29 +79,27 @@ class Directory:
             every_seconds=recipe.schedule.every,
             file=entry.file,
             catalog_url=(settings and settings["destination"]["web_url"]) or self.catalog_url,
-            status=self._status(entry),
+            status=self._status(entry, state),
         )
 
     def view(self, entry: Entry) -> views.Sync:
-        # The revision first: if it is older than what it is shown with, an edit is only refused.
-        revision = entry.definition and self.revision(entry.definition)
-        summary, saved = self.summary(entry), entry.definition
+        state, saved = self.state(entry), entry.definition
+        summary = self._summary(entry, state)
         if saved is None:
             return views.Sync(**vars(summary), declared=_declared(entry.recipe))
         settings = (saved.settings or {}) | {"enabled": summary.status.state != "paused"}
         more = {
             "settings": bodies.Settings.model_validate(settings),
             "saved_tokens": sorted(saved.tokens, reverse=True),
-            "revision": revision,
+            "revision": revision_of(saved, state),
             "updated_at": saved.updated_at,
             "updated_by": saved.updated_by,
         }
         return views.Sync.model_validate(vars(summary) | more)
 
-    def _status(self, entry: Entry) -> views.Status:
-        state, saved = self.state(entry), entry.definition
+    def _status(self, entry: Entry, state: Value) -> views.Status:
         # It has not been removed, whatever the dispatcher last saw.
-        state.pop("fingerprint", None)
+        state, saved = {key: one for key, one in state.items() if key != "fingerprint"}, entry.definition
         if saved and saved.revision > state.get("revision", 0):
             # The save was cut short, and the dispatcher has yet to take it up.
             state["paused"] = not (saved.settings or {})["enabled"]
@@ -116,6 +113,11 @@ class Directory:
                 **{key: state.get(key) for key in ("waiting", "running", "last_success", "last_failure")},
             }
         )
+
+
+def revision_of(definition: Definition, state: Value) -> int:
+    """As the API gives it. A pause counts, so that an edit which began before one cannot undo it."""
+    return int(definition.revision + state.get("switches", 0))
 
 
 def _declared(file: SyncFile) -> dict[str, Any]:

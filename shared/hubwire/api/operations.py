@@ -5,7 +5,7 @@ Powertools' own validation is not used: it would answer before the token is chec
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails, from_json
 
 from hubwire.api.access import Gate, Role
 from hubwire.api.replies import RefusalError, bearer_token, body_of, invalid, reply
-from hubwire.config.document import KeyPath, dotted
+from hubwire.config.document import dotted, texts_in
 from hubwire.sync.sources import BUILT_IN
 
 PREFIX = "/api/v1"
@@ -90,20 +90,10 @@ def _data_in(request: BaseProxyEvent) -> Any:
         data = from_json(body_of(request, MAX_BODY), allow_inf_nan=False)
     except ValueError as error:
         raise RefusalError(400, f"The body is not JSON: {error}.") from None
-    if found := {
-        dotted(at): "cannot hold ${...}: there are no variables here." for at in _variables(data, ())
-    }:
-        raise invalid(found)
+    # They would never be expanded, so whoever wrote one has to be told.
+    if variables := [dotted(at) for at, text in texts_in(data) if "${" in text]:
+        raise invalid(dict.fromkeys(variables, "cannot hold ${...}: there are no variables here."))
     return data
-
-
-def _variables(value: Any, at: KeyPath) -> Iterator[KeyPath]:
-    """They would never be expanded, so whoever wrote one has to be told."""
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _variables(child, (*at, key))
-    elif isinstance(value, str) and "${" in value:
-        yield at
 
 
 def _validated(model: type[BaseModel], data: Any) -> BaseModel:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hubwire.api import bodies, views
 from hubwire.api.access import Person
-from hubwire.api.directory import Directory
+from hubwire.api.directory import Directory, revision_of
 from hubwire.api.drafts import draft_of, require_connections
 from hubwire.api.operations import operation
 from hubwire.api.replies import RefusalError, invalid
@@ -70,7 +70,7 @@ class Saving:
         return found.definition
 
     def _require_latest(self, definition: Definition, revision: int | None) -> None:
-        if revision not in (None, self.directory.revision(definition)):
+        if revision not in (None, revision_of(definition, self.directory.stores.read(definition.name))):
             raise RefusalError(409, _OUTDATED)
 
     def _save(self, person: Person, action: str, before: Definition, body: bodies.Settings) -> views.Sync:

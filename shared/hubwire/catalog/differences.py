@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hubwire.catalog.merging import decide
 from hubwire.catalog.view import Reading
 from hubwire.clients.datahub import DataHubClient, is_conflict
-from hubwire.model.catalog import ABSENT, Proposal, Write
+from hubwire.model.catalog import Proposal, Write
 from hubwire.model.deadline import current_clock
 from hubwire.model.errors import PermanentError, TransientError
 from hubwire.model.parallel import chunks
@@ -20,8 +20,7 @@ def differences(datahub: DataHubClient, proposals: list[Proposal]) -> list[Write
         stored = reading.stored(proposal.urn, proposal.aspect)
         current = stored.value if stored else None
         if (value := decide(proposal, current, {})[0]) != current:
-            how, over = "DELETE" if value is None else "UPSERT", stored.version if stored else ABSENT
-            writes.append(Write(proposal.urn, proposal.aspect, value, how, over))
+            writes.append(Write.replacing(stored, proposal.urn, proposal.aspect, value))
     return writes
 
 

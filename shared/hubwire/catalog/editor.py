@@ -135,10 +135,8 @@ class Editor:
             edit.abandoned += abandoned
             edit.notes += lines.values()
         if is_shared(aspect):
-            ours_anyway = {path for path in lines if view.is_ours(urn, aspect, path)}
-            edit.notes += [
-                one for one in edit.page.overtaken(aspect, found) if tuple(one["path"]) not in ours_anyway
-            ]
+            overtaken = edit.page.overtaken(aspect, found)
+            edit.notes += [one for one in overtaken if not view.is_ours(urn, aspect, tuple(one["path"]))]
         written: list[Line] = []
         for path, wanted in goal.facts.items():
             line: Line = {"aspect": aspect, "path": list(path), "at": now}
@@ -160,7 +158,7 @@ class Editor:
             facts = {tuple(line["path"]): line["after"] for line in written}
             edit.changes += [Change(urn, aspect, path, found.get(path), fact) for path, fact in facts.items()]
             value = with_facts(aspect, stored.value if stored else None, facts)
-            edit.writes.append(Write(urn, aspect, value, "UPSERT" if value else "DELETE", over))
+            edit.writes.append(Write.replacing(stored, urn, aspect, value))
             edit.intents.append({"aspect": aspect, "over": over, "at": now, "entries": written})
 
     def _outcome(self, goal: Goal, path: Path, before: Any) -> Line:

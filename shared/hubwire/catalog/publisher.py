@@ -7,7 +7,7 @@ from hubwire.catalog.memory import Memory, Note, digest
 from hubwire.catalog.merging import decide
 from hubwire.clients.datahub import MAX_BYTES, MAX_PROPOSALS, DataHubClient, is_conflict, is_refusal
 from hubwire.model import jsonio
-from hubwire.model.catalog import ABSENT, Kind, Proposal, Semantics, Stored, Write
+from hubwire.model.catalog import Kind, Proposal, Semantics, Stored, Write
 from hubwire.model.errors import PermanentError
 from hubwire.model.source import Attempt
 
@@ -107,8 +107,7 @@ class Publisher:
             return Write(urn, aspect, proposal.value, change_type), {"sent": digest(proposal.value)}
         current = stored.value if stored else None
         value, note = decide(proposal, current, self.memory.recall(urn, aspect))
-        how, over = "DELETE" if value is None else "UPSERT", stored.version if stored else ABSENT
-        return None if value == current else Write(urn, aspect, value, how, over), note
+        return None if value == current else Write.replacing(stored, urn, aspect, value), note
 
 
 def _remembered_as(proposal: Proposal) -> str:

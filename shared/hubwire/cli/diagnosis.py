@@ -8,6 +8,7 @@ from itertools import islice
 
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.kafka import fetch_record
+from hubwire.config.document import texts_in
 from hubwire.config.file import ConfigFile
 from hubwire.config.models import CLOUD_ROUTE
 from hubwire.config.pipeline_file import PipelineFile
@@ -20,7 +21,6 @@ from hubwire.model.names import consumer_group, suggest
 from hubwire.model.record import Record, place_of, position_record
 from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.plugins.services import PipelineServices
-from hubwire.stack.needs import texts_with_places
 from hubwire.sync.checks import check_connections, trial
 from hubwire.sync.sources import check_sync, datahub_client
 
@@ -98,7 +98,7 @@ class Diagnosis:
 
     def _variables(self) -> str:
         file, faults = self._file, []
-        used = [(at, text) for at, text in texts_with_places(file, [()]) if "${" in text]
+        used = [(at, text) for at, text in texts_in(file.document.data) if "${" in text]
         for at, text in used:
             try:
                 file.variables.expand(text)

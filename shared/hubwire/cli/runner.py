@@ -84,7 +84,7 @@ class Runner:
         self._session.tell(f"{self.runtime.name}: reading its inbox.")
         busy_at = self._clock.monotonic()
         while not self._interrupted:
-            if self.take_some(queue):
+            if self._take_some(queue):
                 busy_at = self._clock.monotonic()
             elif until_idle is not None and self._clock.monotonic() - busy_at >= until_idle:
                 break
@@ -92,7 +92,7 @@ class Runner:
                 self._begin(math.inf).sleep(_POLL_SECONDS)
         self.report.counts[Outcome.PARKED] = self.runtime.stores.retry.depth()
 
-    def take_some(self, inbox: Queue) -> bool:
+    def _take_some(self, inbox: Queue) -> bool:
         """One batch of the inbox, or else parked events that are due. False if there was nothing to do."""
         messages = inbox.receive(2 * self._timeout)
         left = set(range(len(messages)))

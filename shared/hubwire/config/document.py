@@ -1,6 +1,6 @@
 """A YAML file as plain values that remember their lines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,14 @@ class Document:
 
 def dotted(at: KeyPath) -> str:
     return "".join(f"[{step}]" if type(step) is int else f".{step}" for step in at).removeprefix(".")
+
+
+def texts_in(value: Any, at: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from texts_in(child, (*at, key))
 
 
 def load_document(path: Path, *, read_tag: TagReader | None = None, as_text: bool = False) -> Document:

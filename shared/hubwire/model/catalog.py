@@ -81,6 +81,13 @@ class Write:
     system: dict[str, Any] | None = None
     """Its own systemMetadata, in place of the run's."""
 
+    @classmethod
+    def replacing(cls, stored: Stored | None, urn: str, aspect: str, value: Aspect | None) -> "Write":
+        """On condition that the aspect is still as it was read. None deletes it."""
+        return cls(
+            urn, aspect, value, "DELETE" if value is None else "UPSERT", stored.version if stored else ABSENT
+        )
+
 
 def entity_type(urn: str) -> str:
     return urn.split(":", 3)[2]
@@ -94,3 +101,17 @@ def is_key(aspect: str) -> bool:
 def escape_urn_part(text: str) -> str:
     """DataHub encodes these four and no others, not even the percent sign."""
     return text.translate({ord(","): "%2C", ord("("): "%28", ord(")"): "%29", 0x241F: "%E2%90%9F"})
+
+
+def schema_of(name: str, platform: str, fields: list[Aspect]) -> Aspect:
+    """A `schemaMetadata` that is the same on every run."""
+    return {
+        "schemaName": name,
+        "platform": platform,
+        "version": 0,
+        "created": NOBODY,
+        "lastModified": NOBODY,
+        "hash": "",
+        "platformSchema": {"com.linkedin.schema.Schemaless": {}},
+        "fields": fields,
+    }

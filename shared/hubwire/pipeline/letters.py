@@ -70,10 +70,11 @@ class DeadLetters:
     def page(self, offset: int, size: int) -> tuple[list[Letter], int]:
         """Some of the backstop's letters and then the archive's, oldest first; and how many there are."""
         mailbox = self.mailbox
-        if mailbox.stores.dead.depth() > mailbox.count_archived():
-            mailbox.reconcile(self.browsing)
-        abandoned = [letter for batch in self._abandoned() for letter in batch.letters(mailbox.pipeline)]
         keys = mailbox.archived()
+        if mailbox.stores.dead.depth() > len(keys):
+            mailbox.reconcile(self.browsing)
+            keys = mailbox.archived()
+        abandoned = [letter for batch in self._abandoned() for letter in batch.letters(mailbox.pipeline)]
         first, last = (max(at - len(abandoned), 0) for at in (offset, offset + size))
         letters = [*abandoned[offset : offset + size], *dict(mailbox.dead_letters(keys[first:last])).values()]
         return letters, len(abandoned) + len(keys)

@@ -1,6 +1,5 @@
 """The HTTP API and its function."""
 
-import json
 from collections.abc import Iterator
 
 from hubwire.config.pipeline_file import SOURCE
@@ -10,7 +9,7 @@ from hubwire.pipeline.plan import Plan
 from hubwire.stack import console, needs
 from hubwire.stack.cfn import Condition, Json, Parts, allow, attribute, ref, resource, sub, when
 from hubwire.stack.cluster import NETWORK_ACTIONS, stack_access
-from hubwire.stack.shared import function, log_group, role
+from hubwire.stack.shared import by_slug, function, log_group, role
 
 MAX_INBOXES = 8
 """Their queues' and secrets' names go into the function's environment, which holds 4 KB."""
@@ -32,8 +31,8 @@ def api_parts(plans: list[Plan], has_console: Condition) -> Parts:
     # With no other reason for the function, its own condition is the console's.
     with_console = has_console if receiving else True
     variables = {
-        "HUBWIRE_INBOXES": _by_slug({name: f"{prefix}InboxQueue" for name, prefix in ids.items()}),
-        "HUBWIRE_PIPELINE_SECRETS": _by_slug(secrets),
+        "HUBWIRE_INBOXES": by_slug({name: f"{prefix}InboxQueue" for name, prefix in ids.items()}),
+        "HUBWIRE_PIPELINE_SECRETS": by_slug(secrets),
         **{name: when(with_console, value) for name, value in console.variables().items()},
     }
     named = [
@@ -67,10 +66,6 @@ def api_parts(plans: list[Plan], has_console: Condition) -> Parts:
         {"ConsoleUrl": {"Value": sub("${Api.ApiEndpoint}/")}},
     )
     return common.only_if(bool(receiving) or has_console) | own.only_if(has_console)
-
-
-def _by_slug(resources: dict[str, str]) -> object:
-    return sub(json.dumps({name: f"${{{resource_id}}}" for name, resource_id in resources.items()}))
 
 
 def _gateway() -> Json:

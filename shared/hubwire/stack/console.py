@@ -7,13 +7,13 @@ from hubwire.pipeline.plan import Plan
 from hubwire.stack.cfn import Json, allow, attribute, policy, ref, resource, sub
 from hubwire.stack.needs import logical_name
 from hubwire.stack.parameters import CONSOLE_SETTINGS
+from hubwire.stack.shared import CONSUME
 from hubwire.stack.sync import state_access
 from hubwire.stores import backstop
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
 from hubwire.sync.state import BLOB_PREFIX
 
 _STACK = "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*"
-_BROWSE = ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage", "SendMessage")
 
 
 def variables() -> Json:
@@ -61,7 +61,7 @@ def _for_pipelines(plans: list[Plan]) -> list[Any]:
             {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": marks}},
         ),
         allow(["sqs:GetQueueAttributes", "sqs:SendMessage"], queues("Retry")),
-        allow([f"sqs:{name}" for name in _BROWSE], queues("DeadLetter")),
+        allow([*CONSUME, "sqs:SendMessage"], queues("DeadLetter")),
         allow("s3:ListBucket", [attribute("Bucket"), attribute("BackstopBucket")]),
         allow(["s3:DeleteObject", "s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{ARCHIVE}/*")),
         allow(["s3:GetObject", "s3:PutObject"], sub(f"${{Bucket.Arn}}/{LARGE_RECORDS}/*")),

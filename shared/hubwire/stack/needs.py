@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from importlib.metadata import packages_distributions
 from pathlib import Path
-from typing import Any
 
-from hubwire.config.document import KeyPath
+from hubwire.config.document import KeyPath, texts_in
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import CONNECTION, SOURCE
 from hubwire.config.text import read_text
@@ -143,15 +142,4 @@ def _permission(reference: Reference) -> Permission:
 
 
 def texts_at(file: ConfigFile, blocks: list[KeyPath]) -> list[str]:
-    return [text for _, text in texts_with_places(file, blocks)]
-
-
-def texts_with_places(file: ConfigFile, blocks: list[KeyPath]) -> Iterator[tuple[KeyPath, str]]:
-    def within(at: KeyPath, value: Any) -> Iterator[tuple[KeyPath, str]]:
-        if isinstance(value, str):
-            yield at, value
-        elif isinstance(value, dict | list):
-            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from within((*at, key), child)
-
-    return (found for at in blocks for found in within(at, file.document.get(at)))
+    return [text for at in blocks for _, text in texts_in(file.document.get(at))]

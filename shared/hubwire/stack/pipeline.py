@@ -8,17 +8,13 @@ from hubwire.pipeline.plan import Plan
 from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
 from hubwire.stack.cluster import own_access, stack_access
-from hubwire.stack.shared import function, log_group, own_secret, queue, role
+from hubwire.stack.shared import CONSUME, function, log_group, own_secret, queue, role
 from hubwire.stores.base import MAX_MESSAGES
 from hubwire.stores.mailbox import ARCHIVE, LARGE_RECORDS
 
 # The handler gives up after a day: about 130 receipts, or 288 if a plugin kills the process each time.
 _SAFETY_NET_RECEIPTS = 500
 _SHORTEST_VISIBILITY = 300
-_CONSUME = [
-    f"sqs:{name}"
-    for name in ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage")
-]
 
 
 class PipelineResources:
@@ -96,7 +92,7 @@ class PipelineResources:
         journals = self._plan.action and getattr(self._plan.action.cls, "keeps_journal", False)
         statements = [
             allow(["logs:CreateLogStream", "logs:PutLogEvents"], self._arn("Logs")),
-            allow([*_CONSUME, "sqs:SendMessage"], self._arn("RetryQueue")),
+            allow([*CONSUME, "sqs:SendMessage"], self._arn("RetryQueue")),
             allow("sqs:SendMessage", self._arn("DeadLetterQueue")),
             allow(["dynamodb:GetItem", "dynamodb:PutItem"], attribute("StateTable"), own_keys),
             allow("dynamodb:BatchGetItem", attribute("StateTable"), own_keys) if journals else NOTHING,
@@ -114,7 +110,7 @@ class PipelineResources:
 
     def _source_statements(self) -> list[Any]:
         if self._plan.file.is_http:
-            return [allow(_CONSUME, self._arn("InboxQueue")), *self._kafka.statements_without_kafka()]
+            return [allow(CONSUME, self._arn("InboxQueue")), *self._kafka.statements_without_kafka()]
         routes = self._plan.routes or self._plan.file.routes
         return self._kafka.statements(list(routes.values()), [self._group(one) for one in (*routes, "fetch")])
 

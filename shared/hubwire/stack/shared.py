@@ -1,5 +1,6 @@
 """The resources that everything shares, and the kinds that pipelines and syncs both have."""
 
+import json
 from typing import Any
 
 from hubwire.stack.cfn import Json, Parts, attribute, policy, ref, resource, sub, when
@@ -9,6 +10,10 @@ from hubwire.stores.mailbox import LARGE_RECORDS
 RUNTIME = "python3.12"
 ARCHITECTURE = "x86_64"
 QUEUE_RETENTION = 14 * 86_400
+CONSUME = [
+    f"sqs:{name}"
+    for name in ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage")
+]
 
 
 def shared_parts() -> Parts:
@@ -85,6 +90,11 @@ def role(statements: list[Any], service: str = "lambda") -> Json:
         "Policies": [{"PolicyName": "hubwire", "PolicyDocument": policy(statements)}],
     }
     return resource("AWS::IAM::Role", properties)
+
+
+def by_slug(resources: dict[str, str]) -> object:
+    """A variable that `Environment.by_slug` reads."""
+    return sub(json.dumps({name: f"${{{resource_id}}}" for name, resource_id in resources.items()}))
 
 
 def log_group() -> Json:

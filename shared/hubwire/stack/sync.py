@@ -12,7 +12,7 @@ from hubwire.model.names import slug
 from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Condition, Json, Parts, allow, attribute, ref, resource, sub, when
 from hubwire.stack.cluster import NETWORK_ACTIONS, stack_access
-from hubwire.stack.shared import function, log_group, own_secret, queue, role
+from hubwire.stack.shared import by_slug, function, log_group, own_secret, queue, role
 from hubwire.sync.run import GRACE
 from hubwire.sync.sources import BUILT_IN
 from hubwire.sync.state import BLOB_PREFIX, KEY_PREFIX
@@ -56,7 +56,7 @@ def sync_parts(files: list[SyncFile], has_console: Condition) -> Parts:
     }
     variables = {
         "HUBWIRE_SYNC_QUEUE_URL": ref("SyncQueue"),
-        "HUBWIRE_SYNC_SECRETS": sub(json.dumps({name: f"${{{secret}}}" for name, secret in secrets.items()})),
+        "HUBWIRE_SYNC_SECRETS": by_slug(secrets),
         "HUBWIRE_TOKEN_KEY": when(with_console, attribute("TokenKey")),
         "HUBWIRE_ALLOWED_ORIGINS": when(with_console, ref("AllowedOrigins")),
     }

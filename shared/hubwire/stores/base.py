@@ -1,8 +1,8 @@
 """What the engine needs of a store. Every method raises UnavailableError when its store is out of reach."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from hubwire.model.letter import NewerFormatError
 
@@ -11,6 +11,7 @@ MAX_MESSAGE_BYTES = 1_000_000
 MAX_MESSAGES = 10
 STATE_VERSION = 1
 
+T = TypeVar("T")
 Key = tuple[str, str]
 Value = dict[str, Any]
 Order = Sequence[tuple[str, str]]
@@ -114,3 +115,18 @@ def update(
         if state.put(key, value, entry.revision, lifetime):
             return Entry(value, entry.revision + 1)
         entry = read(state, key)
+
+
+def in_calls(messages: Iterable[tuple[T, str]]) -> Iterator[list[tuple[T, str]]]:
+    """Bodies, each with what it stands for, in as many as one call of `Queue.send` takes."""
+    chunk: list[tuple[T, str]] = []
+    for message in messages:
+        if chunk and sum(len(body) for _, body in [*chunk, message]) > MAX_MESSAGE_BYTES:
+            yield chunk
+            chunk = []
+        chunk.append(message)
+        if len(chunk) == MAX_MESSAGES:
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk

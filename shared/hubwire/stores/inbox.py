@@ -8,7 +8,7 @@ from hubwire.model.errors import HubwireError, UnavailableError
 from hubwire.model.event import cloud_event_id
 from hubwire.model.letter import NewerFormatError
 from hubwire.model.record import Record, file_record
-from hubwire.stores.base import MAX_MESSAGE_BYTES, MAX_MESSAGES, Queue
+from hubwire.stores.base import MAX_MESSAGE_BYTES, Queue, in_calls
 
 VERSION = 1
 PLACE = "http"
@@ -21,17 +21,13 @@ class TooLargeError(HubwireError):
 def enqueue(queue: Queue, events: list[dict[str, Any]], now: float) -> None:
     """Return only once all are safe. After a failure the sender repeats them, and repeats are dropped."""
     head = {"version": VERSION, "received_at": int(now * 1000)}
-    messages = [(jsonio.ascii_text(head | {"cloudevent": event}), _order(event)) for event in events]
-    if any(len(body) > MAX_MESSAGE_BYTES for body, _ in messages):
+    messages = [(_order(event), jsonio.ascii_text(head | {"cloudevent": event})) for event in events]
+    if any(len(body) > MAX_MESSAGE_BYTES for _, body in messages):
         raise TooLargeError(f"An event is over {MAX_MESSAGE_BYTES:,} bytes as ASCII JSON.")
-    while messages:
-        count = min(len(messages), MAX_MESSAGES)
-        while sum(len(body) for body, _ in messages[:count]) > MAX_MESSAGE_BYTES:
-            count -= 1
-        bodies, order = zip(*messages[:count], strict=True)
+    for some in in_calls(messages):
+        order, bodies = zip(*some, strict=True)
         for reason in queue.send(bodies, order=order).values():
             raise UnavailableError(f"The queue refused an event: {reason}")
-        del messages[:count]
 
 
 def record_in(body: str, position: int) -> Record | None:

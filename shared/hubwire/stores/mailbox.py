@@ -10,7 +10,7 @@ from hubwire.model.names import slug
 from hubwire.model.outcome import Failure
 from hubwire.model.parallel import in_order
 from hubwire.model.record import file_record, record_id
-from hubwire.stores.base import MAX_MESSAGE_BYTES, MAX_MESSAGES, Message, Queue, Stores
+from hubwire.stores.base import MAX_MESSAGE_BYTES, Message, Queue, Stores, in_calls
 
 ARCHIVE = "dead-letters"
 LARGE_RECORDS = "records"
@@ -126,7 +126,7 @@ class Mailbox:
         return f"{ARCHIVE}/{slug(self.pipeline)}/{failed_at.replace(':', '')}-{letter_id}.json"
 
     def _send(self, queue: Queue, letters: Iterable[Letter], delay: int, archive: bool) -> Iterator[Letter]:
-        for chunk in _chunks((letter, self._body(letter, archive)) for letter in letters):
+        for chunk in in_calls((letter, self._body(letter, archive)) for letter in letters):
             refused = queue.send([body for _, body in chunk], delay=delay, archived=archive)
             yield from (letter for index, (letter, _) in enumerate(chunk) if index not in refused)
             for reason in refused.values():
@@ -143,17 +143,3 @@ class Mailbox:
         key = f"{LARGE_RECORDS}/{slug(self.pipeline)}/{letter.id}.json"
         self.stores.blobs.put(key, jsonio.dumps(data.pop("record")))
         return jsonio.ascii_text({**data, "record_uri": self.stores.blobs.uri(key)})
-
-
-def _chunks(messages: Iterable[tuple[Letter, str]]) -> Iterator[list[tuple[Letter, str]]]:
-    chunk: list[tuple[Letter, str]] = []
-    for message in messages:
-        if chunk and sum(len(body) for _, body in [*chunk, message]) > MAX_MESSAGE_BYTES:
-            yield chunk
-            chunk = []
-        chunk.append(message)
-        if len(chunk) == MAX_MESSAGES:
-            yield chunk
-            chunk = []
-    if chunk:
-        yield chunk

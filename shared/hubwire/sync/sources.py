@@ -69,7 +69,7 @@ def datahub_client(file: SyncFile) -> DataHubClient:
 def build_source(file: SyncFile, attempt: Attempt, *, dry_run: bool = False) -> Any:
     if cls := BUILT_IN.get(file.source_type):
         http = _guarded(file) or HttpClient()
-        surroundings = Surroundings(lambda: http, partial(datahub_client, file), file.variables.redactor)
+        surroundings = Surroundings(http, partial(datahub_client, file), file.variables.redactor)
         return cls(file.reader.read(SOURCE, cls.Config), attempt, surroundings)
     recipe = {"source": {"type": file.source_type, "config": file.reader.value(SOURCE)}}
     recipe |= file.reader.value((), ["pipeline_name"])

@@ -15,16 +15,11 @@ from hubwire.model.changes import subject_of
 from hubwire.model.errors import Problem
 from hubwire.model.event import Event
 from hubwire.model.parallel import chunks
-from hubwire.plugins.actions.editing import Concerns, EditingAction, EditingSettings
+from hubwire.plugins.actions.editing import LABELS, Concerns, EditingAction, EditingSettings
 from hubwire.plugins.rules.rule import Rule, check_rules, load_rules
 from hubwire.plugins.services import PipelineServices
 
-_CATEGORIES = {
-    "globalTags": "TAG",
-    "glossaryTerms": "GLOSSARY_TERM",
-    "domains": "DOMAIN",
-    "ownership": "OWNER",
-}
+_CATEGORIES = {aspect: category for category, (aspect, _) in LABELS.items()} | {"ownership": "OWNER"}
 
 
 class ApplyTransformersAction(EditingAction):

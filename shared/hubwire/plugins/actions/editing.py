@@ -19,7 +19,7 @@ from hubwire.plugins.services import PipelineServices
 Concerns = Callable[[dict[str, Any]], bool]
 """Whether the pipeline's filters could pass an event of which these fields are known."""
 
-_LABELS = {
+LABELS = {
     "TAG": ("globalTags", "tags"),
     "GLOSSARY_TERM": ("glossaryTerms", "terms"),
     "DOMAIN": ("domains", "domains"),
@@ -90,8 +90,8 @@ class EditingAction(ABC):
         if event.event_type == CHANGE_LOG and is_shared(aspect):
             removed = facts_of(aspect, event.previous_aspect).keys() - facts_of(aspect, event.aspect).keys()
             yield from ((urn, aspect, path) for path in removed)
-        elif body.get("operation") == "REMOVE" and body.get("category") in _LABELS:
-            aspect, field = _LABELS[body["category"]]
+        elif body.get("operation") == "REMOVE" and body.get("category") in LABELS:
+            aspect, field = LABELS[body["category"]]
             yield urn, aspect, (field, str(body.get("modifier")))
 
     @abstractmethod

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hubwire.catalog.facts import facts_of, source_of, with_facts
 from hubwire.catalog.memory import digest
 from hubwire.catalog.merging import with_members_of
 from hubwire.clients.gravitino import CONTAINERS, Ref
-from hubwire.model.catalog import NOBODY, Aspect, Proposal, entity_type, escape_urn_part
+from hubwire.model.catalog import NOBODY, Aspect, Proposal, entity_type, escape_urn_part, schema_of
 from hubwire.model.credentials import without_secrets
 from hubwire.plugins.gravitino.columns import fields_of
 from hubwire.plugins.gravitino.places import NOTE, PLATFORM, PROPERTIES, VERSION, Note, Places, note_in
@@ -28,7 +29,7 @@ class Found:
     owners: list[str] | None = None
     tags: list[str] | None = None
 
-    @property
+    @cached_property
     def properties(self) -> dict[str, str]:
         state, kind = self.state or {}, self.ref.kind
         found = dict(state.get("properties") or {}) | {name: state.get(name) for name in _SHOWN.get(kind, ())}
@@ -38,7 +39,7 @@ class Found:
         clean: dict[str, str] = without_secrets(texts, "properties")
         return clean
 
-    @property
+    @cached_property
     def fields(self) -> list[Aspect] | None:
         columns = (self.state or {}).get("columns")
         return None if columns is None else list(fields_of(columns))
@@ -155,20 +156,10 @@ def _placement(places: Places, ref: Ref) -> Iterator[Proposal]:
 
 def _content(urn: str, found: Found) -> Iterator[Proposal]:
     if (fields := found.fields) is not None:
-        schema = {
-            "schemaName": str(found.ref),
-            "platform": PLATFORM,
-            "version": 0,
-            "created": NOBODY,
-            "lastModified": NOBODY,
-            "hash": "",
-            "platformSchema": {"com.linkedin.schema.Schemaless": {}},
-            "fields": fields,
-        }
         yield Proposal(
             urn,
             "schemaMetadata",
-            schema,
+            schema_of(str(found.ref), PLATFORM, fields),
             merge=lambda current, wanted: with_members_of("schemaMetadata", current, wanted) or wanted,
         )
     for form in ((found.state or {}).get("representations") or [])[:1]:

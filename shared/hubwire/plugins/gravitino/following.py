@@ -146,12 +146,12 @@ class Reloading(Follower):
     def _home(self, change: Change, old: Ref, has_new_name: bool) -> Ref | None:
         """In another schema, only an unknown table with the same columns is taken for this one."""
         name = change.new_ref.names[-1]
-        if has_new_name and (beside := self._reader.load(old.renamed(name))):
+        if has_new_name and (beside := self._reader.find(old.renamed(name))):
             return beside.ref
         elsewhere = [one.child(old.kind, name) for one in self._reader.schemas(Ref("catalog", old.names[:2]))]
         known = {old, *self._mirror.alive(elsewhere)}
         for one in elsewhere:
-            found = None if one in known else self._reader.load(one)
+            found = None if one in known else self._reader.find(one)
             if found and (change.state is None or _columns(found.state) == _columns(change.state)):
                 return found.ref
         return None

@@ -38,24 +38,23 @@ class Reader:
 
     def exists_as_spelt(self, ref: Ref) -> bool:
         """Some catalogs answer to a name in any case."""
-        for one in [ref, *ref.ancestors[2:]]:
-            state = self._call(partial(self._client.load, one))
-            if state is None:
-                return False
-            theirs, ours = str(state.get("name")), one.names[-1]
-            if theirs != ours and theirs.lower() == ours.lower():
-                return False
-        return True
+        return all((found := self.find(one)) and found.ref == one for one in [ref, *ref.ancestors[2:]])
 
-    def load(self, ref: Ref) -> Found | None:
+    def find(self, ref: Ref) -> Found | None:
         """Under the name that Gravitino has for it, which may differ in case from the one asked for."""
         state = self._call(partial(self._client.load, ref))
         if state is None:
             return None
         if str(state.get("name")).lower() == ref.names[-1].lower():
             ref = ref.renamed(state["name"])
-        if ref.kind == "version":
-            return Found(ref, state)
+        return Found(ref, state)
+
+    def load(self, ref: Ref) -> Found | None:
+        """Like `find`, with its owners and tags."""
+        found = self.find(ref)
+        if found is None or ref.kind == "version":
+            return found
+        ref, state = found.ref, found.state
         wants_tags = self._settings.tags and ref.kind != "metalake"
         tags = self._if_told(partial(self._client.tags, ref)) if wants_tags else None
         return Found(

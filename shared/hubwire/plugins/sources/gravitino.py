@@ -45,7 +45,7 @@ class GravitinoSource:
         self._settings = config
         self._attempt = attempt
         self._surroundings = surroundings
-        client = config.client(surroundings.http(), surroundings.redactor)
+        client = config.client(surroundings.http, surroundings.redactor)
         self._reader = Reader(config, client, partial(attempt.call, "Gravitino"))
         self._places = Places(config)
         self._roots = [Ref("metalake", (name,)) for name in config.metalakes]

@@ -63,7 +63,7 @@ class Listed:
 class Surroundings:
     """A source's ways to the outside."""
 
-    http: Callable[[], HttpClient]
+    http: HttpClient
     datahub: Callable[[], DataHubClient]
     redactor: Redactor
 

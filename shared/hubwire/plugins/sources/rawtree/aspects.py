@@ -9,7 +9,7 @@ from typing import Any
 from hubwire.catalog.merging import keep_existing, keep_field_annotations, keep_other_fields
 from hubwire.clients.http import path_segment
 from hubwire.clients.rawtree import Table
-from hubwire.model.catalog import NOBODY, Kind, Proposal, escape_urn_part
+from hubwire.model.catalog import Kind, Proposal, escape_urn_part, schema_of
 from hubwire.plugins.sources.rawtree.sampling import Sample
 from hubwire.plugins.sources.rawtree.settings import RawTreeSettings
 
@@ -75,18 +75,10 @@ class Aspects:
         urn, container = self.dataset_urn(database, name), self.container_urn(database)
         link = self._link.format(database=path_segment(database), table=path_segment(name))
         properties = {"name": name, "qualifiedName": f"{database}.{name}", "externalUrl": link}
-        schema = {
-            "schemaName": f"{database}.{name}",
-            "platform": PLATFORM,
-            "version": 0,
-            "created": NOBODY,
-            "lastModified": NOBODY,
-            "hash": "",
-            "platformSchema": {"com.linkedin.schema.Schemaless": {}},
-            "fields": [
-                _field(column, sample.types.get(column) or [declared]) for column, declared in table.columns
-            ],
-        }
+        fields = [
+            _field(column, sample.types.get(column) or [declared]) for column, declared in table.columns
+        ]
+        schema = schema_of(f"{database}.{name}", PLATFORM, fields)
         statistics = {
             "timestampMillis": int(now * 1000),
             "partitionSpec": {"type": "FULL_TABLE", "partition": "FULL_TABLE_SNAPSHOT"},

@@ -27,7 +27,7 @@ class RawTreeSource:
         self._settings = config
         self._attempt = attempt
         self._client = RawTreeClient(
-            surroundings.http(), config.base_url, config.api_key, config.timeout_seconds
+            surroundings.http, config.base_url, config.api_key, config.timeout_seconds
         )
         self._aspects = Aspects(config)
         self.databases: list[str] = []
