@@ -111,6 +111,19 @@ def test_a_later_tag_follows_the_lineage_that_the_index_does_not_show_yet(
     assert holders(tables) == "abc"
 
 
+def test_a_tag_follows_lineage_that_changed_days_ago(tables, catalog_pipeline, clock):
+    """The note of the change has expired by then, and a store may not have deleted it yet."""
+    handler = catalog_pipeline("tag_propagation", follow_lineage_changes=True)
+    tables.add("b", reads=["a"])
+    tables.settle(handler)
+    clock.advance(2 * 86_400)
+    tables.tag("a", "PII")
+
+    tables.settle(handler)
+
+    assert holders(tables) == "ab"
+
+
 def test_a_late_change_log_does_not_bring_back_an_edge(tables, catalog_pipeline):
     handler = catalog_pipeline("tag_propagation", follow_lineage_changes=True)
     tables.tag("a", "PII")

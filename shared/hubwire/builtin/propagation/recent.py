@@ -50,7 +50,8 @@ class RecentChanges:
         """For each entity, the entities whose aspects have changed its edges in this direction."""
         keys = {self._key(entity, direction): entity for entity in entities}
         items = self._state.get_many(list(keys)) if keys else {}
-        saved = {key: checked(key, item).value["changed"] for key, item in items.items()}
+        # An item that has expired, and is not deleted yet, has an empty value.
+        saved = {key: checked(key, item).value.get("changed", {}) for key, item in items.items()}
         return {entity: {*saved.get(key, ()), *self._added.get(key, ())} for key, entity in keys.items()}
 
     def _key(self, entity: str, direction: Direction) -> Key:
