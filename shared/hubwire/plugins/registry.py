@@ -63,7 +63,7 @@ ACTION = PluginKind(
         "snowflake_tag_propagation": "integrations.snowflake.action:SnowflakeTagAction",
         "sns": "integrations.aws.sns:SnsAction",
         "sqs": "integrations.aws.sqs:SqsAction",
-        "teams": "integrations.teams:TeamsAction",
+        "teams": "integrations.teams.action:TeamsAction",
         "webhook": "builtin.webhook:WebhookAction",
     },
 )

@@ -1,4 +1,7 @@
-"""Formatted text in a form that belongs to no service: lines of spans, whose text is never markup."""
+"""Formatted text in a form that belongs to no service: lines of spans, whose text is never markup.
+
+Each integration turns it into its service's own form, within that service's limits.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hubwire.builtin.messages.formats.email import email_bodies
 from hubwire.builtin.messages.message import Message, cut, one_line
 from hubwire.builtin.messages.notifier import DigestSettings, MessageSettings, Notifier
 from hubwire.builtin.messages.templates import Template, check_json, render_json
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
 from hubwire.core.settings import TEMPLATED, OneOrMore
+from hubwire.integrations.aws.email_bodies import email_bodies
 from hubwire.integrations.aws.settings import AwsSettings
 from hubwire.plugins.contract import Permission
 from hubwire.plugins.services import PluginServices

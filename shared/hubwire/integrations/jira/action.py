@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hubwire.builtin.messages.formats.jira import jira_document
 from hubwire.builtin.messages.message import Message, cut, one_line, utf16_length
 from hubwire.builtin.messages.notifier import MessageSettings, Notifier
 from hubwire.builtin.messages.templates import Template, check_json, render, render_json
@@ -14,6 +13,7 @@ from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
 from hubwire.core.settings import TEMPLATED, HttpUrl
 from hubwire.integrations.jira.client import JiraClient, refused_fields
+from hubwire.integrations.jira.document import jira_document
 from hubwire.plugins.services import PluginServices
 
 log = logging.getLogger("hubwire")

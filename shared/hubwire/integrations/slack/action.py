@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self, TypeGuard
 
 from pydantic import Field, model_validator
 
-from hubwire.builtin.messages.formats.slack import slack_payload
 from hubwire.builtin.messages.message import Message
 from hubwire.builtin.messages.notifier import MessageSettings, Notifier
 from hubwire.builtin.messages.templates import Template, render
 from hubwire.core.event import Event
 from hubwire.core.settings import HttpUrl
+from hubwire.integrations.slack.blocks import slack_payload
 from hubwire.integrations.slack.client import SlackBot, SlackError, post_to_webhook
 from hubwire.plugins.services import PluginServices
 

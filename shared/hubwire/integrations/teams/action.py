@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from hubwire.builtin.messages.formats.teams import teams_card
 from hubwire.builtin.messages.message import Message
 from hubwire.builtin.messages.notifier import MessageSettings, Notifier
 from hubwire.config.document import KeyPath
@@ -14,6 +13,7 @@ from hubwire.config.reader import SettingsReader
 from hubwire.core import jsonio
 from hubwire.core.errors import Problem
 from hubwire.core.settings import HttpUrl
+from hubwire.integrations.teams.card import teams_card
 from hubwire.plugins.services import PluginServices
 
 _CONNECTOR_HOST = re.compile(r"(.+\.webhook|outlook)\.office(365)?\.(com|us)")
