@@ -136,6 +136,7 @@ def test_a_record_is_dropped_only_if_the_filter_refuses_its_whole_event(filters)
 def test_the_usual_records_are_dropped_unread(urn):
     screen = MatchFilter(MatchFilter.Config(where={"aspectName": "globalTags"}), None)
     records = wire.records([change_log("status", urn), change_log("globalTags", urn), entity_change("TAG")])
+    records[0]["headers"] = [{"traceparent": list(b"00-4bf92f35-00f067aa-01")}]
     assert Prefilter(DECODER, [screen]).candidates(records) == [records[1]]
 
 

@@ -34,8 +34,22 @@ def confluent_id(raw: bytes) -> int | None:
     return _CONFLUENT_ID(raw)[0] if len(raw) > 5 and raw[0] == CONFLUENT else None
 
 
+def may_name_schema(record: Record) -> bool:
+    """Looks only at the headers' names, since tracing puts headers on every record."""
+    try:
+        for header in record.get("headers") or ():
+            for name in header:
+                if name.lower() == _SCHEMA_HEADER:
+                    return True
+    except (TypeError, AttributeError):
+        return True
+    return False
+
+
 def schema_in_header(record: Record) -> SchemaId | None:
     """Confluent's serializers can name the schema in a header, and then put nothing before the value."""
+    if not may_name_schema(record):
+        return None
     try:
         header = headers_of(record).get(_SCHEMA_HEADER)
     except ValueError as error:

@@ -7,11 +7,9 @@ the decoder.
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import compress, repeat
 
 from pybase64 import b64decode
 
-from hubwire.core.errors import HubwireError
 from hubwire.core.event import ENTITY_CHANGE, RELATIONSHIP_CHANGE
 from hubwire.core.record import Record
 from hubwire.decode import framing
@@ -20,8 +18,8 @@ from hubwire.decode.envelope import END_AT, match_header
 from hubwire.decode.filter import BuiltInFilter
 from hubwire.decode.layout import Layout
 
-Test = Callable[[list[str]], list[bool]]
-"""For each base64 value, whether it may pass the filters. True for one in another framing or schema."""
+Test = Callable[[str], bool]
+"""Whether a base64 value may pass the filters. True for one in another framing or schema."""
 
 _FRAME_BYTES, _FRAME_CHARACTERS = 5, 7
 _PREFIX_CHARACTERS = 512
@@ -52,24 +50,31 @@ class Prefilter:
         # The decoder screens the records of the Events API.
         if not self._screens or not records or "encoding" in records[0]:
             return records
-        cloud_topic = self._decoder.cloud_topic
-        values = [
-            value
-            if type(value := record.get("value")) is str
-            and not (cloud_topic and record.get("topic") == cloud_topic)
-            and not (record.get("headers") and _may_name_schema(record))
-            else ""
-            for record in records
-        ]
         tried: set[str] = set()
         # A batch nearly always has one frame, so others are sought only in what the first one's test leaves.
         for sample in (slice(1), slice(None)):
-            for frame in dict.fromkeys(value[:_FRAME_CHARACTERS] for value in values[sample]):
-                if frame not in tried and (test := self._test_for(frame)):
-                    verdicts = test(values)
-                    records, values = list(compress(records, verdicts)), list(compress(values, verdicts))
+            values = (record.get("value") for record in records[sample] if self._may_be_framed(record))
+            for frame in dict.fromkeys(value[:_FRAME_CHARACTERS] for value in values if type(value) is str):
+                if frame not in tried and (may_pass := self._test_for(frame)):
+                    records = self._left_by(may_pass, records)
                 tried.add(frame)
         return records
+
+    def _left_by(self, may_pass: Test, records: list[Record]) -> list[Record]:
+        # One pass, because a batch does not fit the processor's cache.
+        has_cloud_topic, may_be_framed = bool(self._decoder.cloud_topic), self._may_be_framed
+        return [
+            record
+            for record in records
+            if type(value := record.get("value")) is not str
+            or ((has_cloud_topic or record.get("headers")) and not may_be_framed(record))
+            or may_pass(value)
+        ]
+
+    def _may_be_framed(self, record: Record) -> bool:
+        """False for a CloudEvent, and for a value whose schema may be named in a header."""
+        cloud_topic = self._decoder.cloud_topic
+        return not ((cloud_topic and record.get("topic") == cloud_topic) or framing.may_name_schema(record))
 
     def _test_for(self, start: str) -> Test | None:
         try:
@@ -86,13 +91,6 @@ class Prefilter:
             return None
 
 
-def _may_name_schema(record: Record) -> bool:
-    try:
-        return framing.schema_in_header(record) is not None
-    except HubwireError:
-        return True
-
-
 def _characters_for(size: int) -> int:
     """How many characters of base64 hold the first `size` bytes."""
     return (size * 4 + 2) // 3
@@ -105,8 +103,8 @@ def _change_log_test(frame: bytes, layout: Layout, screens: Sequence[BuiltInFilt
     and the characters that follow there, the tail, are those of an earlier record that was ruled out.
     """
     verdicts: dict[bytes, bool] = {}
-    tails_by_head: dict[str, tuple[str, ...]] = {}
-    tail_starts: dict[str, int] = {}
+    tails_by_head: dict[str, tuple[tuple[str, ...], int]] = {}
+    """The tails that were ruled out, and where they start."""
 
     def rules_out_kind(before_urn: bytes, after_urn: bytes) -> bool:
         # The cut was a guess. It was right if the schema's own reader finds a URN that is put there.
@@ -141,25 +139,20 @@ def _change_log_test(frame: bytes, layout: Layout, screens: Sequence[BuiltInFilt
     def remember(value: str, tail_start: int, tail_end: int) -> None:
         if len(tails_by_head) >= _MAX_KINDS:
             tails_by_head.clear()
-            tail_starts.clear()
         head, tail = value[:_HEAD_CHARACTERS], value[tail_start:tail_end]
-        tails = tails_by_head.get(head, ())
+        tails, _ = tails_by_head.get(head, ((), 0))
         if tail not in tails and len(tails) < _MAX_TAILS:
-            tail_starts[head], tails_by_head[head] = tail_start, (*tails, tail)
+            tails_by_head[head] = (*tails, tail), tail_start
 
     def may_pass(value: str) -> bool:
+        if (known := tails_by_head.get(value[:_HEAD_CHARACTERS])) and value.startswith(known[0], known[1]):
+            return False
         try:
             return not rules_out(value)
         except Exception:  # noqa: BLE001 - the decoder meets the same fault, and reports it
             return True
 
-    def test(values: list[str]) -> list[bool]:
-        heads = [value[:_HEAD_CHARACTERS] for value in values]
-        tails, starts = map(tails_by_head.get, heads, repeat(())), map(tail_starts.get, heads)
-        known = map(str.startswith, values, tails, starts)
-        return [not ruled_out and may_pass(value) for value, ruled_out in zip(values, known, strict=True)]
-
-    return test
+    return may_pass
 
 
 def _platform_event_test(frame: bytes, layout: Layout, screens: Sequence[BuiltInFilter]) -> Test | None:
@@ -197,7 +190,7 @@ def _platform_event_test(frame: bytes, layout: Layout, screens: Sequence[BuiltIn
                 return _BACKSLASH in raw and _HIDING_ESCAPE.search(raw) is not None
         return True
 
-    return lambda values: [may_pass(value) for value in values]
+    return may_pass
 
 
 def _searches(screens: Sequence[BuiltInFilter], event_type: str) -> list[list[bytes]]:
