@@ -47,7 +47,7 @@ def test_a_webhook_pipeline_imports_neither_datahub_nor_a_command_line_library(p
         "rich",
         "confluent_kafka",
         "jinja2",
-        "boto3",
+        "botocore",
     }
 
 
@@ -66,13 +66,13 @@ def test_a_plain_kafka_batch_imports_no_feature_that_it_does_not_use(project, de
     assert not imported & {f"hubwire.{name}" for name in unused}
 
 
-def test_a_deployed_batch_with_no_match_does_not_even_import_boto3(project, destination):
+def test_a_deployed_batch_with_no_match_does_not_even_import_botocore(project, destination):
     project.pipeline(
         filters=only(ECE, {"category": "OWNER"}), action={"type": "webhook", "config": {"url": "${URL}"}}
     )
     names = ("RETRY_QUEUE_URL", "DEAD_LETTER_QUEUE_URL", "STATE_TABLE", "BUCKET", "SECRET")
     aws_stores = {f"HUBWIRE_{name}": "unused" for name in names} | {"AWS_ENDPOINT_URL": destination.url}
-    assert "boto3" not in imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **aws_stores)
+    assert "botocore" not in imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **aws_stores)
     assert not destination.requests
 
 
@@ -80,7 +80,7 @@ def test_max_silence_costs_a_batch_with_no_match_no_call(project, destination):
     project.pipeline(filters=only(ECE, {"category": "OWNER"}), lambda_={"max_silence": "1h"})
     names = ("RETRY_QUEUE_URL", "DEAD_LETTER_QUEUE_URL", "STATE_TABLE", "BUCKET")
     aws_stores = {f"HUBWIRE_{name}": "unused" for name in names} | {"AWS_ENDPOINT_URL": destination.url}
-    assert "boto3" not in imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **aws_stores)
+    assert "botocore" not in imported_by(project, tags("a"), AWS_LAMBDA_FUNCTION_NAME="f", **aws_stores)
 
 
 def test_a_warm_batch_with_no_match_makes_no_call_and_opens_no_store(project, local_handler, registry):

@@ -1,4 +1,7 @@
-"""boto3, imported on first use, with timeouts, and with its errors turned into ours."""
+"""AWS's clients, imported on first use, with timeouts, and with their errors turned into ours.
+
+They come from botocore. boto3 hands out the same clients, and takes longer to import.
+"""
 
 import re
 import threading
@@ -50,20 +53,20 @@ class Aws:
 
     def client(self, service: str) -> Any:
         timeout = self._timeout()
-        # A boto3 client is safe to share between threads, but making one is not.
+        # A client is safe to share between threads, but making one is not.
         with self._lock:
             if (service, timeout) not in self._clients:
                 from botocore.config import Config
 
-                self._session = self._session or _new_session(self._region)
+                self._session = self._session or _new_session()
                 config = Config(
                     connect_timeout=min(timeout, 2),
                     read_timeout=timeout,
                     retries={"mode": "standard", "total_max_attempts": self._attempts},
                     max_pool_connections=32,
                 )
-                self._clients[service, timeout] = self._session.client(
-                    service, endpoint_url=self._endpoint_url, config=config
+                self._clients[service, timeout] = self._session.create_client(
+                    service, self._region, endpoint_url=self._endpoint_url, config=config
                 )
             return self._clients[service, timeout]
 
@@ -97,8 +100,7 @@ class Aws:
         return self._read_timeout
 
 
-def _new_session(region: str | None) -> Any:
-    import boto3
+def _new_session() -> Any:
     from botocore.session import get_session
     from botocore.utils import parse_timestamp
 
@@ -109,7 +111,7 @@ def _new_session(region: str | None) -> Any:
 
     session = get_session()
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse_time)
-    return boto3.Session(botocore_session=session, region_name=region)
+    return session
 
 
 class AwsDestination(Aws):
@@ -126,5 +128,5 @@ class AwsDestination(Aws):
             raise error.classified() from None
 
     def _timeout(self) -> float:
-        # A boto3 client's timeouts are fixed, so there is one client for each whole second.
+        # A client's timeouts are fixed, so there is one client for each whole second.
         return int(bounded(self._read_timeout)) or 0.5
