@@ -45,6 +45,20 @@ def test_of_many_writes_only_the_stale_ones_are_refused(stores):
     assert stores.state.get_many([first, second, absent]) == {first: ({"n": 1}, 1), second: ({"n": 2}, 2)}
 
 
+def test_only_progress_is_written_without_waiting_for_the_disk(tmp_path, clock):
+    database, statements = Database(tmp_path, clock), []
+    state = database.stores("pipeline").state
+    state.get(KEY)
+    database._connection.set_trace_callback(statements.append)
+    for _ in range(2):
+        update(state, KEY, lambda _: {"a": 1})
+        assert not [statement for statement in statements if "synchronous" in statement]
+    for _ in range(2):
+        update(state, ("pipeline#progress", "topic#0"), lambda _: {"a": 1})
+        assert database.run("PRAGMA synchronous") == [(2,)], "FULL, for the letter that may come next"
+    assert statements.count("PRAGMA synchronous = NORMAL") == 2
+
+
 def test_an_update_that_gives_none_writes_nothing(stores):
     stored = update(stores.state, KEY, lambda _: {"a": 1})
     assert update(stores.state, KEY, lambda _: None) == stores.state.get(KEY) == stored
@@ -78,7 +92,7 @@ def test_a_message_is_hidden_while_it_is_worked_on_and_gone_once_deleted(stores)
     (first,) = stores.retry.receive(600)
     assert (first.body, first.archived, stores.retry.depth(), stores.dead.depth()) == ("now", False, 2, 0)
     assert stores.retry.receive(600) == []
-    stores.retry.hide(first.receipt, 0)
+    stores.retry.hide_many({first.receipt: 0})
     (second,) = stores.retry.receive(600)
     assert (second.id, second.receive_count) == (first.id, 2)
     stores.retry.delete(second.receipt)

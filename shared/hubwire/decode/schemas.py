@@ -14,8 +14,13 @@ from hubwire.decode.layout import Layout
 _LAYOUTS_PER_ID = 4
 
 
+def _no_registry(schema_id: SchemaId) -> str:
+    raise DecodeError(f"The registry has no schema {schema_id} that fits the record.")
+
+
 class Schemas:
-    def __init__(self, fetch: Callable[[SchemaId], str]) -> None:
+    def __init__(self, fetch: Callable[[SchemaId], str] = _no_registry) -> None:
+        """Without `fetch`, it knows only the schemas that it is offered."""
         self._fetch = fetch
         self.known: dict[SchemaId, list[Layout]] = {}
         """Each id's layouts, the one that last fitted first."""

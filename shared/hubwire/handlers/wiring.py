@@ -53,11 +53,14 @@ class Wiring:
     def _database(self) -> Database:
         return Database(self.environment.home, self.clock)
 
-    def state_to_read(self, pipeline: str) -> State:
-        """Return the state for a dry run, without creating a local database if there is none."""
+    def stores_to_read(self, pipeline: str) -> Stores:
+        """Like `stores`, but it creates no local database if there is none."""
         if self.environment.aws_stores or (self.environment.home / FILE_NAME).exists():
-            return self.stores(pipeline).state
-        return Database(None, self.clock).stores(pipeline).state
+            return self.stores(pipeline)
+        return Database(None, self.clock).stores(pipeline)
+
+    def state_to_read(self, pipeline: str) -> State:
+        return self.stores_to_read(pipeline).state
 
     def decoder(self, plan: Plan) -> Decoder:
         return KafkaConnection(plan.file, self.environment.values).decoder(self.aws)

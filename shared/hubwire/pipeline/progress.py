@@ -21,7 +21,7 @@ from typing import NamedTuple, Protocol
 from hubwire.core.names import slug
 from hubwire.core.record import Partition, Record, partition_of
 from hubwire.pipeline.item import BatchItem
-from hubwire.stores.base import Key, State, StateItem, Value, read, update
+from hubwire.stores.base import PROGRESS, Key, State, StateItem, Value, read, update
 
 LIFETIME = 30 * 86_400
 _MAX_FINISHED = 4000
@@ -199,7 +199,7 @@ def has_ended(state: State, pipeline: str, record: Record) -> bool | None:
 
 
 def _key(pipeline: str, partition: Partition) -> Key:
-    return f"{slug(pipeline)}#progress", "{}#{}".format(*partition)
+    return f"{slug(pipeline)}{PROGRESS}", "{}#{}".format(*partition)
 
 
 def _counted(value: Value, items: list[BatchItem], first: int) -> Value:

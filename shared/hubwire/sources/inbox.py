@@ -65,7 +65,7 @@ def _read_batch(runner: "Runner", inbox: Queue) -> bool:
     finally:
         for position, message in enumerate(messages):
             if position in unfinished:
-                inbox.hide(message.receipt, 0)
+                inbox.hide_many({message.receipt: 0})
             else:
                 inbox.delete(message.receipt)
     return True

@@ -142,8 +142,8 @@ class SqsQueue:
             for message in reply.get("Messages", [])
         ]
 
-    def hide(self, receipt: str, seconds: int) -> None:
-        self._call("change_message_visibility", ReceiptHandle=receipt, VisibilityTimeout=seconds)
+    def peek(self) -> None:
+        """SQS cannot show a message without hiding it from its readers."""
 
     def delete(self, receipt: str) -> None:
         self._call("delete_message", ReceiptHandle=receipt)

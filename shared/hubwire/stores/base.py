@@ -10,6 +10,8 @@ MAX_MESSAGE_BYTES = 1_000_000
 """For one message, and for one call's together: SQS's 1 MiB, less room for attributes."""
 MAX_MESSAGES = 10
 STATE_VERSION = 1
+PROGRESS = "#progress"
+"""Ends the partition key of a batch's progress. Losing such a write repeats records, and loses none."""
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -64,7 +66,8 @@ class Queue(Protocol):
     def receive(self, hide_for: int) -> list[QueueMessage]:
         """Return up to ten due messages. The list is empty only if none is due."""
 
-    def hide(self, receipt: str, seconds: int) -> None: ...
+    def peek(self) -> Iterator[QueueMessage] | None:
+        """Every message, due or not, without receiving it. None if the queue has no such call."""
 
     def delete(self, receipt: str) -> None: ...
 

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from hubwire.core.deadline import Clock
 from hubwire.core.errors import UnavailableError
 from hubwire.core.failed_record import NewerFormatError
 from hubwire.core.parallel import chunks
-from hubwire.stores.base import MAX_MESSAGES, Key, Order, QueueMessage, StateItem, Stores, Value
+from hubwire.stores.base import MAX_MESSAGES, PROGRESS, Key, Order, QueueMessage, StateItem, Stores, Value
 
 VERSION = 2
 FILE_NAME = "hubwire.db"
@@ -78,6 +79,16 @@ class Database:
             self.run(sql, *parameters)
             return int(self.run("SELECT changes()")[0][0])
 
+    @contextmanager
+    def without_fsync(self) -> Iterator[None]:
+        """Write without waiting for the disk. That survives a kill, but perhaps not a power cut."""
+        with self._lock:
+            self.run("PRAGMA synchronous = NORMAL")
+            try:
+                yield
+            finally:
+                self.run("PRAGMA synchronous = FULL")
+
     def _open(self) -> sqlite3.Connection:
         if self.path:
             # Letters hold whole events, which are not for other users of the machine.
@@ -134,13 +145,14 @@ class LocalState:
 
     def put(self, key: Key, value: Value, over: int, lifetime: float | None) -> bool:
         row = (jsonio.dumps(value).decode(), None if lifetime is None else self._db.clock.now() + lifetime)
-        if over:
-            sql = """UPDATE state SET value = ?, expires_at = ?, revision = revision + 1
-                     WHERE pk = ? AND sk = ? AND revision = ? RETURNING 1"""
-            return bool(self._db.run(sql, *row, *key, over))
-        sql = """INSERT OR IGNORE INTO state (value, expires_at, pk, sk, revision)
-                 VALUES (?, ?, ?, ?, 1) RETURNING 1"""
-        return bool(self._db.run(sql, *row, *key))
+        with self._db.without_fsync() if key[0].endswith(PROGRESS) else nullcontext():
+            if over:
+                sql = """UPDATE state SET value = ?, expires_at = ?, revision = revision + 1
+                         WHERE pk = ? AND sk = ? AND revision = ? RETURNING 1"""
+                return bool(self._db.run(sql, *row, *key, over))
+            sql = """INSERT OR IGNORE INTO state (value, expires_at, pk, sk, revision)
+                     VALUES (?, ?, ?, ?, 1) RETURNING 1"""
+            return bool(self._db.run(sql, *row, *key))
 
     def put_many(self, items: Sequence[tuple[Key, Value, int]]) -> list[bool]:
         stored = []
@@ -187,7 +199,6 @@ class LocalQueue:
         ]
 
     def peek(self) -> Iterator[QueueMessage]:
-        """Every message, due or not, without counting as a receipt of it. SQS has no such call."""
         sql = """SELECT id, body, sent_at, receive_count, archived FROM messages
                  WHERE id > ? AND +pipeline = ? AND +queue = ? ORDER BY id LIMIT 500"""
         last = 0
@@ -195,9 +206,6 @@ class LocalQueue:
             for number, body, sent_at, count, archived in rows:
                 yield QueueMessage(str(number), body, str(number), sent_at, count, bool(archived))
             last = rows[-1][0]
-
-    def hide(self, receipt: str, seconds: int) -> None:
-        self.hide_many({receipt: seconds})
 
     def delete(self, receipt: str) -> None:
         self.delete_many([receipt])
