@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from hubwire.clients.process import POLL_SECONDS, ChildProcess
 from hubwire.core.errors import HubwireError
+from hubwire.core.names import hex_digest
 from hubwire.core.redaction import Redactor
 
 SDK_VERSION = "1.7.0.17"
@@ -105,7 +106,7 @@ def _key(packages: Sequence[str], index: str | None, cwd: Path) -> str:
     for package in sorted(packages):
         if os.path.isfile(path := cwd / package):  # noqa: PTH113 - Path.is_file raises for a long name
             parts.append(blake2b(path.read_bytes()).hexdigest())
-    return blake2b("\n".join(parts).encode(), digest_size=10).hexdigest()
+    return hex_digest("\n".join(parts), 10)
 
 
 def _mask_credentials(text: str, redactor: Redactor) -> None:

@@ -2,11 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from typing import Any
 
 from hubwire.core import jsonio
 from hubwire.core.changes import parsed_aspect
+from hubwire.core.names import hex_digest
 
 CHANGE_LOG = "MetadataChangeLogEvent_v1"
 ENTITY_CHANGE = "EntityChangeEvent_v1"
@@ -87,7 +87,7 @@ class Event:
 
 
 def cloud_event_id(body: dict[str, Any]) -> str:
-    return blake2b(jsonio.ascii_text([body["source"], body["id"]]).encode(), digest_size=16).hexdigest()
+    return hex_digest(jsonio.ascii_text([body["source"], body["id"]]))
 
 
 def deep_copy(event: Event) -> Event:

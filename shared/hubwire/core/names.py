@@ -1,4 +1,4 @@
-"""Names: safe forms of them, and the nearest to a misspelt one."""
+"""Names: safe forms and hashes of them, and the nearest to a misspelt one."""
 
 import re
 from collections.abc import Iterable
@@ -21,8 +21,13 @@ def consumer_group(stack: str | None, pipeline: str, route: str = "", environmen
     return f"hubwire-run-{environment}.{slug(pipeline)}" if environment else f"hubwire-run.{slug(pipeline)}"
 
 
+def hex_digest(text: str, size: int = 16) -> str:
+    """A hash of `size` bytes. It is part of stored keys and ids, so it must never change."""
+    return blake2b(text.encode(errors="backslashreplace"), digest_size=size).hexdigest()
+
+
 def short_hash(text: str) -> str:
-    return blake2b(text.encode(), digest_size=4).hexdigest()
+    return hex_digest(text, 4)
 
 
 def closest(wrong: object, known: Iterable[str]) -> str | None:

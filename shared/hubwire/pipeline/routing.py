@@ -4,11 +4,11 @@ import json
 import logging
 from dataclasses import replace
 from functools import partial
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
+from hubwire.core.names import hex_digest
 from hubwire.pipeline.item import BatchItem, failure_of
 from hubwire.pipeline.planned_action import PlannedAction
 from hubwire.pipeline.runtime import Runtime
@@ -166,22 +166,18 @@ def id_of_delivery(event_id: str, change: dict[str, Any] | None, action: Planned
 
 def _base_id(event_id: str, meta: dict[str, Any] | None) -> str:
     # One event may both fire an alert and, later, remind of it.
-    return _digest(f"{event_id} {_identity(meta)}") if meta else event_id
+    return hex_digest(f"{event_id} {_identity(meta)}") if meta else event_id
 
 
 def _action_id(base: str, action: PlannedAction) -> str:
-    return _digest(f"{base} {action.name}") if action.named else base
+    return hex_digest(f"{base} {action.name}") if action.named else base
 
 
 def _item_id(delivery_id: str, item: Any) -> str:
-    return _digest(f"{delivery_id} {_identity(item)}")
+    return hex_digest(f"{delivery_id} {_identity(item)}")
 
 
 def _identity(value: Any) -> str:
     """Part of a delivery's id, so it must never change. An owner's does not depend on their profile."""
     urn = value.get("urn") if isinstance(value, dict) else None
     return json.dumps(urn or value, sort_keys=True)
-
-
-def _digest(text: str) -> str:
-    return blake2b(text.encode(), digest_size=16).hexdigest()

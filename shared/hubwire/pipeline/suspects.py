@@ -6,10 +6,9 @@ comes back while its note is still there was in a process that died. It is tried
 
 import math
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 
 from hubwire.core.deadline import Clock
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.stores.base import State, Value, read, update
 
 _SMALL_GROUP = 32
@@ -77,4 +76,4 @@ class Suspects:
 
 
 def _hash(message_id: str) -> str:
-    return blake2b(message_id.encode(), digest_size=5).hexdigest()
+    return hex_digest(message_id, 5)

@@ -7,7 +7,6 @@ oldest event that any of them has read.
 import logging
 import math
 from functools import cached_property
-from hashlib import blake2b
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.variables import names_in
 from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import HubwireError
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.stores.base import State, Value, read, update
 
 log = logging.getLogger("hubwire")
@@ -61,7 +60,7 @@ class VersionLog:
         settings = {key: value for key, value in self._file.document.data.items() if key != "lambda"}
         names = sorted({name for _, text in texts_in(settings) for name in names_in(text)})
         values = [self._file.variables.committed.get(name) for name in names]
-        return blake2b(ascii([settings, values]).encode(), digest_size=8).hexdigest()
+        return hex_digest(ascii([settings, values]), 8)
 
     def read(self) -> Versions:
         return _parse(read(self._state, self._key).value)

@@ -7,14 +7,13 @@ the item promises nothing, so a wake that dies loses nothing.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from hashlib import blake2b
 from typing import Any
 from uuid import uuid4
 
 from hubwire.core import jsonio
 from hubwire.core.deadline import current_clock
 from hubwire.core.event import Event
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.pipeline.alerts.history import extended
 from hubwire.pipeline.alerts.machine import RESOLVED, Alert
 from hubwire.stores.base import State, StateItem, Value, checked, read, update
@@ -142,7 +141,7 @@ class AlertStore:
 
 
 def digest(value: Any) -> str:
-    return blake2b(jsonio.ascii_text(value).encode(), digest_size=16).hexdigest()
+    return hex_digest(jsonio.ascii_text(value))
 
 
 def envelope(event: Event) -> dict[str, Any]:
