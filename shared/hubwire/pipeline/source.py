@@ -38,18 +38,22 @@ class SourceNeeds(NamedTuple):
 
 
 class EventSource(Protocol):
-    """Where a pipeline's records come from. The constructor reads no setting and connects to nothing."""
+    """Where a pipeline's records come from. A source inherits from it, to get the defaults."""
 
     Config: ClassVar[type[BaseModel]]
     needs: ClassVar[SourceNeeds]
-    ignored_settings: ClassVar[Mapping[KeyPath, str]]
+    ignored_settings: ClassVar[Mapping[KeyPath, str]] = {}
     """The settings that have no effect with this source, and why. `validate` warns of them."""
+    file: PipelineFile
 
-    def __init__(self, file: PipelineFile) -> None: ...
+    def __init__(self, file: PipelineFile) -> None:
+        """Reads no setting and connects to nothing."""
+        self.file = file
 
     @property
     def routes(self) -> dict[str, str]:
         """The Kafka topics that it can read, by route."""
+        return {}
 
     @property
     def event_types(self) -> set[str]:
@@ -61,6 +65,7 @@ class EventSource(Protocol):
     @staticmethod
     def handle(event: Any, runtime: "Runtime", deadline: Deadline, report: Report) -> dict[str, Any] | None:
         """Process a Lambda event's records and return the response, or None if the event is another's."""
+        return None
 
     def read(self, runner: "Runner") -> None:
         """Read records for `hubwire run` until it is interrupted, or has been idle for long enough."""

@@ -42,14 +42,13 @@ def why_not_rereadable(plan: Plan) -> str | None:
     return None
 
 
-def topics_of(plan: Plan, *, all_topics: bool = False) -> list[str]:
-    """Those that the pipeline reads. With `all_topics`, also the source's that its filters rule out."""
+def topics_of(plan: Plan) -> list[str]:
+    """Those that the pipeline reads."""
     if reason := why_not_rereadable(plan):
         raise ConfigError.of(reason)
-    source = plan.source
-    if isinstance(source, DataHubCloudEventSource):
-        return source.named_topics if all_topics else source.topics(plan)
-    if topics := list(dict.fromkeys((source.routes if all_topics else plan.routes).values())):
+    if isinstance(plan.source, DataHubCloudEventSource):
+        return plan.source.topics(plan)
+    if topics := list(plan.routes.values()):
         return topics
     raise ConfigError(without_topics(plan))
 

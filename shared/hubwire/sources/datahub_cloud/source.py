@@ -1,20 +1,13 @@
 """The `datahub-cloud` source: DataHub's Events API, which needs one address and a token."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING
 
 from hubwire.config.datahub_cloud_source import DataHubCloudSource, PolledTopics
-from hubwire.config.document import KeyPath
 from hubwire.config.models import DEFAULT_TOPICS, ROUTE_EVENT_TYPES
-from hubwire.config.pipeline_file import SOURCE, PipelineFile
-from hubwire.core.deadline import Deadline
-from hubwire.core.outcome import Report
+from hubwire.config.pipeline_file import SOURCE
 from hubwire.pipeline.plan import Plan
-from hubwire.pipeline.runtime import Runtime
-from hubwire.pipeline.source import PollRequest, PollResult, SourceNeeds
+from hubwire.pipeline.source import PollRequest, PollResult, ScheduledSource, SourceNeeds
 from hubwire.plugins.services import PluginServices
 from hubwire.sources.datahub_cloud.position import Positions
 from hubwire.stores.base import State
@@ -23,22 +16,18 @@ if TYPE_CHECKING:
     from hubwire.pipeline.runner import Runner
 
 
-class DataHubCloudEventSource:
-    Config: ClassVar[type[BaseModel]] = DataHubCloudSource
-    needs: ClassVar[SourceNeeds] = SourceNeeds(schedule=True, datahub=True)
-    ignored_settings: ClassVar[Mapping[KeyPath, str]] = {
+class DataHubCloudEventSource(ScheduledSource):
+    Config = DataHubCloudSource
+    needs = SourceNeeds(schedule=True, datahub=True)
+    ignored_settings = {
         (*SOURCE, "consumer_id"): "as in the daemon, the position is saved under the pipeline's name.",
         (*SOURCE, "event_processing_time_max_duration_seconds"): "lambda.timeout limits a batch's time.",
         ("lambda", "cluster"): "this source does not read Kafka.",
     }
 
-    def __init__(self, file: PipelineFile) -> None:
-        self._file = file
-        self.routes: dict[str, str] = {}
-
     @cached_property
     def named_topics(self) -> list[str]:
-        return self._file.shape.read(SOURCE, PolledTopics, part=True).topics
+        return self.file.shape.read(SOURCE, PolledTopics, part=True).topics
 
     @property
     def event_types(self) -> set[str]:
@@ -53,7 +42,7 @@ class DataHubCloudEventSource:
         if topics := list(plan.usable_routes(self._named_routes).values()):
             return topics
         message = f"none holds an event that the pipeline can use: {self.explain_missing(plan.passing_types)}"
-        raise self._file.document.error((*SOURCE, "topics"), message)
+        raise self.file.document.error((*SOURCE, "topics"), message)
 
     def explain_missing(self, wanted: set[str]) -> str:
         topics = [
@@ -63,10 +52,6 @@ class DataHubCloudEventSource:
         ]
         fix = f"Add {topics[0]} to source.config.topics." if topics else "Filters run before transformers."
         return f"the source gives only {' and '.join(sorted(self.event_types))}. {fix}"
-
-    @staticmethod
-    def handle(event: Any, runtime: Runtime, deadline: Deadline, report: Report) -> None:
-        """No Lambda event carries this source's records."""
 
     def poll(self, request: PollRequest) -> PollResult:
         from hubwire.sources.datahub_cloud.polling import poll_scheduled

@@ -1,21 +1,16 @@
 """Takes records from Kafka: as a mapping's batch in Lambda, or with a consumer in `hubwire run`."""
 
-from collections.abc import Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
-from hubwire.config.document import KeyPath
 from hubwire.config.models import DEFAULT_TOPICS, ROUTE_EVENT_TYPES, KafkaSource
-from hubwire.config.pipeline_file import PipelineFile
 from hubwire.core.deadline import Deadline
 from hubwire.core.errors import ConfigError
 from hubwire.core.outcome import Report
 from hubwire.pipeline.batch import process_batch
 from hubwire.pipeline.plan import without_topics
 from hubwire.pipeline.runtime import Runtime
-from hubwire.pipeline.source import SourceNeeds
+from hubwire.pipeline.source import EventSource, SourceNeeds
 from hubwire.sources.kafka.connection import KafkaConnection
 
 if TYPE_CHECKING:
@@ -27,18 +22,14 @@ _MAX_POLL = 1000
 _PARKED_EVERY = 5
 
 
-class KafkaEventSource:
-    Config: ClassVar[type[BaseModel]] = KafkaSource
-    needs: ClassVar[SourceNeeds] = SourceNeeds(topics=True)
-    ignored_settings: ClassVar[Mapping[KeyPath, str]] = {}
-
-    def __init__(self, file: PipelineFile) -> None:
-        self._file = file
+class KafkaEventSource(EventSource):
+    Config = KafkaSource
+    needs = SourceNeeds(topics=True)
 
     @property
     def routes(self) -> dict[str, str]:
         # As with the daemon, naming any route leaves the others out.
-        return self._file.topic_routes or DEFAULT_TOPICS
+        return self.file.topic_routes or DEFAULT_TOPICS
 
     @property
     def event_types(self) -> set[str]:
@@ -65,9 +56,9 @@ class KafkaEventSource:
         if not topics:
             raise ConfigError(without_topics(runner.runtime.plan))
         runner.refuse_if_halted()
-        connection = KafkaConnection(self._file, runner.environment)
+        connection = KafkaConnection(self.file, runner.environment)
         settings = connection.consumer_settings()
-        earliest = runner.from_beginning or self._file.starts_at_earliest
+        earliest = runner.from_beginning or self.file.starts_at_earliest
         settings = {
             "session.timeout.ms": 10_000,
             **settings,
@@ -80,7 +71,7 @@ class KafkaEventSource:
         reader = KafkaReader(settings, topics, commits=not runner.dry_run)
         try:
             reader.connect(connection.brokers.client_timeout_seconds, lambda: runner.interrupted)
-            runner.tell(f"{self._file.name}: reading {', '.join(topics)}.")
+            runner.tell(f"{self.file.name}: reading {', '.join(topics)}.")
             _consume(reader, runner)
         finally:
             reader.close()

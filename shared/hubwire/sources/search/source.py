@@ -1,25 +1,20 @@
 """The `search` source: one event for each entity in a scope, on a schedule."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel
-
-from hubwire.config.document import KeyPath
-from hubwire.config.pipeline_file import SOURCE, PipelineFile
+from hubwire.config.pipeline_file import SOURCE
 from hubwire.config.search_source import SearchSource
-from hubwire.core.deadline import Deadline
 from hubwire.core.errors import HubwireError
 from hubwire.core.event import ENTITY_SCAN
-from hubwire.core.outcome import Report
 from hubwire.core.record import Record
 from hubwire.core.retry import RetryPolicy
 from hubwire.core.scan import scan_record
 from hubwire.pipeline.batching import batch_size
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.runtime import Runtime
-from hubwire.pipeline.source import PollRequest, PollResult, SourceNeeds
+from hubwire.pipeline.source import PollRequest, PollResult, ScheduledSource, SourceNeeds
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import State
 
@@ -30,30 +25,22 @@ _PAGE = 500
 _PAGE_WITH_COLUMNS = 200
 
 
-class SearchEventSource:
-    Config: ClassVar[type[BaseModel]] = SearchSource
-    needs: ClassVar[SourceNeeds] = SourceNeeds(schedule=True, datahub=True, scans=True)
-    ignored_settings: ClassVar[Mapping[KeyPath, str]] = {
+class SearchEventSource(ScheduledSource):
+    Config = SearchSource
+    needs = SourceNeeds(schedule=True, datahub=True, scans=True)
+    event_types = {ENTITY_SCAN}
+    ignored_settings = {
         ("lambda", "cluster"): "this source does not read Kafka.",
         ("lambda", "starting_position"): "every scan covers the whole scope.",
         ("lambda", "batching_window"): "a scan waits for no events.",
     }
 
-    def __init__(self, file: PipelineFile) -> None:
-        self._file = file
-        self.routes: dict[str, str] = {}
-        self.event_types = {ENTITY_SCAN}
-
     @property
     def _settings(self) -> SearchSource:
-        return self._file.reader.read(SOURCE, SearchSource)
+        return self.file.reader.read(SOURCE, SearchSource)
 
     def explain_missing(self, wanted: set[str]) -> str:
         return f"the source gives only {ENTITY_SCAN}, which names an entity and no change."
-
-    @staticmethod
-    def handle(event: Any, runtime: Runtime, deadline: Deadline, report: Report) -> None:
-        """No Lambda event carries this source's records."""
 
     def poll(self, request: PollRequest) -> PollResult:
         from hubwire.sources.search.scanning import scan_scheduled
@@ -71,7 +58,7 @@ class SearchEventSource:
         from hubwire.sources.search.scope import scope_of
 
         scope, size, now = scope_of(self._settings), _page_size(runtime.plan), runtime.clock.now()
-        services, after = PluginServices(self._file), None
+        services, after = PluginServices(self.file), None
         while True:
             page = RetryPolicy().call(partial(search, services.datahub_client(), scope, size, after))
             yield [scan_record(urn, now) for urn in page.urns], page.total
@@ -81,13 +68,13 @@ class SearchEventSource:
     def check_deployable(self, plan: Plan) -> None:
         if ENTITY_SCAN not in plan.passing_types:
             message = f"no entity can pass these filters: {self.explain_missing(plan.passing_types)}"
-            raise self._file.document.error(("filters",), message)
+            raise self.file.document.error(("filters",), message)
 
     def diagnose(self, plan: Plan, state: State) -> str:
         from hubwire.clients.search import search
         from hubwire.sources.search.scope import scope_of
 
-        datahub, scope = PluginServices(self._file).datahub_client(), scope_of(self._settings)
+        datahub, scope = PluginServices(self.file).datahub_client(), scope_of(self._settings)
         for kind in scope.types:
             datahub.require(kind)
         if not (page := search(datahub, scope, 1)).total and not page.urns:
@@ -97,7 +84,7 @@ class SearchEventSource:
     def why_empty(self) -> str:
         from hubwire.sources.search.scope import why_empty
 
-        return why_empty(PluginServices(self._file).datahub_client(), self._settings)
+        return why_empty(PluginServices(self.file).datahub_client(), self._settings)
 
 
 def _page_size(plan: Plan) -> int:
