@@ -26,19 +26,20 @@ class PageProgress:
         """`write` applies a change to the stored progress, and returns the result."""
         self._write = write
         self._lock = threading.Lock()
-        self._items: list[BatchItem] = []
+        self.items: list[BatchItem] = []
+        """The records of the last try that passed screening."""
         self._unsaved: list[BatchItem] = []
         self._counted = False
 
     def of(self, records: list[Record], items: list[BatchItem]) -> "PageProgress":
-        self._items, self._unsaved, self._counted = items, [], False
+        self.items, self._unsaved, self._counted = items, [], False
         return self
 
     def begin(self) -> list[History]:
         progress = self._write(_counted)
         self._counted = True
         ended, killers = set(progress.get("ended", [])), set(progress["killers"])
-        left = [item for item in self._items if _short(item) not in ended]
+        left = [item for item in self.items if _short(item) not in ended]
         if finished := progress.get("finished"):
             by_id = {_short(item): item for item in left}
             for name, ids in finished.items():
@@ -68,7 +69,7 @@ class PageProgress:
     def beyond_page(self, progress: Value) -> Value:
         """What an earlier try learnt about the events that this page did not have."""
         passed = (
-            set(map(_short, self._items))
+            set(map(_short, self.items))
             if any(map(progress.get, ("ended", "killers", "finished")))
             else set()
         )
@@ -77,6 +78,10 @@ class PageProgress:
             "killers": _without(progress.get("killers", []), passed),
             "finished": _finished(progress.get("finished", {}), passed),
         }
+
+
+ProcessPage = Callable[[list[Record], PageProgress], bool]
+"""Takes a page through the pipeline. It returns True once each of the events has ended."""
 
 
 def has_ended_in_page(progress: Value, event_id: str) -> bool | None:

@@ -107,28 +107,24 @@ class ReplayRuntime(Runtime):
 
     def process(self, records: list[Record], progress: Value, deadline: Deadline) -> bool:
         """Return False if time ran out. `progress` then says what the next try of the batch leaves out."""
-        items: list[BatchItem] = []
 
         def write(change: Callable[[Value], Value]) -> Value:
             # Unlike a mapping, a replay never gives up on a batch that is getting on.
             progress.update(change(progress), invocations=1)
             return progress
 
-        def tracker(records: list[Record], screened: list[BatchItem]) -> PageProgress:
-            items.extend(screened)
-            return PageProgress(write).of(records, screened)
-
+        page = PageProgress(write)
         try:
-            process_batch(self, records, deadline, Report(), tracker, settle=_ReplaySettlement)
+            process_batch(self, records, deadline, Report(), page.of, settle=_ReplaySettlement)
         except BatchFailedError as error:
             if error.__cause__ or isinstance(error, PluginHungError):
                 raise
             return False
         finally:
-            self._count(items)
+            self._count(page.items)
         progress.clear()
         if not (self.gate and self.gate.is_survey):
-            self.tally.events.update(read=len(records), filtered=len(records) - len(items))
+            self.tally.events.update(read=len(records), filtered=len(records) - len(page.items))
         return True
 
     def _count(self, items: list[BatchItem]) -> None:

@@ -11,8 +11,9 @@ from hubwire.core.deadline import Deadline
 from hubwire.core.errors import BatchFailedError, HubwireError, PipelineStoppedError, PluginHungError
 from hubwire.core.outcome import Outcome, Report
 from hubwire.core.record import Record
-from hubwire.pipeline.batch import NewTracker, process_batch
+from hubwire.pipeline.batch import process_batch
 from hubwire.pipeline.history import OutcomeHistory
+from hubwire.pipeline.page_progress import PageProgress
 from hubwire.pipeline.parked import FIRST_WAIT, retry_parked
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.sweeps import sweep_actions
@@ -21,6 +22,7 @@ from hubwire.stores.base import Queue, QueueMessage, State
 _PATIENCE = 2
 """Seconds for which a run over files waits for the registry or a store: a person is watching."""
 _WAKE_EVERY = 5
+_RETRY_EVERY = 5
 _SWEEP_EVERY = 1
 _SAVE_HISTORY_EVERY = 10
 _MAX_BATCH_BYTES = 6_000_000
@@ -49,7 +51,7 @@ class Runner:
         self.timeout = self.runtime.plan.file.lambda_settings.timeout
         self.interrupted = False
         self._parked_earlier: Counter[Outcome] = Counter()
-        self._sweep_at = -math.inf
+        self._sweep_at = self._retry_at = -math.inf
         self._deadline = Deadline(math.inf, self.runtime.clock)
 
     def interrupt(self, number: int, frame: FrameType | None) -> None:
@@ -112,8 +114,9 @@ class Runner:
                 announced = True
             self.new_deadline(math.inf).sleep(_SWEEP_EVERY)
 
-    def process_until_done(self, records: list[Record], tracker: NewTracker | None = None) -> bool:
+    def process_until_done(self, records: list[Record], progress: PageProgress | None = None) -> bool:
         """Retry a batch until it succeeds. Return False if the user ends the run first."""
+        tracker = progress.of if progress else None
         while not self.interrupted:
             attempt = Report()
             try:
@@ -139,6 +142,12 @@ class Runner:
         messages = self._receive_parked()
         self._retry(messages)
         return bool(messages)
+
+    def retry_between_polls(self) -> None:
+        """Call `retry_due`, unless it found nothing in the last few seconds."""
+        now = self.runtime.clock.monotonic()
+        if now >= self._retry_at and not self.dry_run and not self.retry_due():
+            self._retry_at = now + _RETRY_EVERY
 
     def _sweep(self) -> None:
         if (now := self.runtime.clock.monotonic()) >= self._sweep_at:

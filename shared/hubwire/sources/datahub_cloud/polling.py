@@ -12,7 +12,7 @@ from hubwire.core.errors import TransientError, UnavailableError
 from hubwire.core.record import Record
 from hubwire.core.retry import RetryPolicy
 from hubwire.pipeline.batch import process_batch
-from hubwire.pipeline.page_progress import PageProgress
+from hubwire.pipeline.page_progress import PageProgress, ProcessPage
 from hubwire.pipeline.runner import Runner
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.source import PollRequest, PollResult
@@ -28,7 +28,6 @@ _BACKOFF = RetryPolicy()
 _LOCAL_TRIES = 15
 _FIRST_CONTACT_TRIES = 3
 """A DataHub that has never answered is more likely a wrong address than an outage."""
-_PARKED_EVERY = 5
 
 
 class _Poller:
@@ -48,9 +47,7 @@ class _Poller:
     def has_more(self) -> bool:
         return any(reader.has_more for reader in self.readers)
 
-    def poll_each(
-        self, process: Callable[[list[Record], PageProgress], bool], may_go_on: Callable[[], bool]
-    ) -> None:
+    def poll_each(self, process: ProcessPage, may_go_on: Callable[[], bool]) -> None:
         """Read one page of each topic."""
         self._runtime.control.refuse_if_halted()
         api = EventsApi(self._services.datahub_client())
@@ -120,22 +117,17 @@ def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
 
 
 def poll_locally(runner: Runner, topics: list[str]) -> None:
-    runtime, clock = runner.runtime, runner.runtime.clock
+    runtime = runner.runtime
     runner.refuse_if_halted()
     for topic in topics if runner.dry_run else []:
         if position := Positions(runner.saved_state(), runtime.name).get(topic):
             Positions(runtime.consumer_state, runtime.name).set(topic, position)
     poller = _Poller(runtime, topics, runner.batch_size, earliest=runner.from_beginning, local=True)
-    failures, parked_at = 0, clock.monotonic()
     runner.tell(f"{runtime.name}: polling {', '.join(topics)}.")
-
-    def process(records: list[Record], progress: PageProgress) -> bool:
-        return runner.process_until_done(records, progress.of)
-
-    answered = False
+    failures, answered = 0, False
     while not runner.interrupted:
         try:
-            poller.poll_each(process, lambda: not runner.interrupted)
+            poller.poll_each(runner.process_until_done, lambda: not runner.interrupted)
         except (TransientError, UnavailableError) as error:
             wait = _wait_after(error, failures := failures + 1)
             is_patient = poller.settings.infinite_retry or error.http_status == 429
@@ -147,8 +139,7 @@ def poll_locally(runner: Runner, topics: list[str]) -> None:
             if (idle_left := poller.idle_left(runner.until_idle)) <= 0:
                 return
             wait = 0 if poller.has_more else min(_PAUSE, idle_left)
-        if clock.monotonic() >= parked_at and not runner.dry_run and not runner.retry_due():
-            parked_at = clock.monotonic() + _PARKED_EVERY
+        runner.retry_between_polls()
         runner.new_deadline(math.inf).sleep(wait)
 
 

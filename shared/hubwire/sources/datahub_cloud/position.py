@@ -1,7 +1,8 @@
 """Where a pipeline is in each topic of the Events API.
 
 A topic's item of state holds `position`, DataHub's `offsetId`; `reset`, true once `reset_offsets` has been
-applied; and `progress`, which progress.py explains. They share an item so that they change together.
+applied; and `progress`, which pipeline/page_progress.py explains.
+They share an item so that they change together.
 """
 
 from collections.abc import Callable

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from hubwire.clients.events_api import MAX_LIMIT, EventsApi, PositionError
 from hubwire.core.errors import PipelineStoppedError
 from hubwire.core.names import short_hash
-from hubwire.core.record import Record
 from hubwire.pipeline.item import failure_of
-from hubwire.pipeline.page_progress import PageProgress
+from hubwire.pipeline.page_progress import PageProgress, ProcessPage
 from hubwire.pipeline.runtime import Runtime
 from hubwire.sources.datahub_cloud.position import Positions
 from hubwire.stores.base import Value
@@ -45,8 +44,8 @@ class TopicReader:
             self._positions.change(self.topic, lambda value: {**value, "reset": False})
         self._position = position
 
-    def read_page(self, api: EventsApi, process: Callable[[list[Record], PageProgress], bool]) -> int:
-        """Return the number of events. `process` returns True once each has ended."""
+    def read_page(self, api: EventsApi, process: ProcessPage) -> int:
+        """Return the number of events, or 0 if some have not ended."""
         self.has_more = False
         try:
             # DataHub holds one of its few consumers until a page is full, so ask only for what is there.

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.2
 _MAX_POLL = 1000
-_PARKED_EVERY = 5
 
 
 class KafkaEventSource(EventSource):
@@ -79,7 +78,7 @@ class KafkaEventSource(EventSource):
 
 def _consume(reader: "KafkaReader", runner: "Runner") -> None:
     clock = runner.runtime.clock
-    busy_at = parked_at = clock.monotonic()
+    busy_at = clock.monotonic()
     while not runner.interrupted:
         if records := reader.poll(min(runner.batch_size, _MAX_POLL), _POLL_SECONDS):
             if not runner.process_until_done(records):
@@ -90,5 +89,4 @@ def _consume(reader: "KafkaReader", runner: "Runner") -> None:
             busy_at = now
         elif now - busy_at >= runner.until_idle:
             return
-        if now >= parked_at and not runner.dry_run and not runner.retry_due():
-            parked_at = now + _PARKED_EVERY
+        runner.retry_between_polls()

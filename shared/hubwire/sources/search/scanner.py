@@ -11,12 +11,10 @@ from hubwire.core.deadline import Deadline
 from hubwire.core.errors import HubwireError, PermanentError
 from hubwire.core.event import Event
 from hubwire.core.outcome import Outcome, Report
-from hubwire.core.record import Record, record_id
+from hubwire.core.record import record_id
 from hubwire.core.retry import RetryPolicy
 from hubwire.core.scan import scan_record
-from hubwire.pipeline.batch import NewTracker
-from hubwire.pipeline.item import BatchItem
-from hubwire.pipeline.page_progress import PageProgress
+from hubwire.pipeline.page_progress import PageProgress, ProcessPage
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.scores import Counts, keep_score
 from hubwire.plugins.services import PluginServices
@@ -34,9 +32,6 @@ from hubwire.sources.search.state import (
 from hubwire.stores.base import Value
 
 log = logging.getLogger("hubwire")
-
-Process = Callable[[list[Record], NewTracker], bool]
-"""Takes a page through the pipeline. False if it has not finished."""
 
 _RETRY = RetryPolicy()
 _STALE_AFTER = 3600
@@ -107,12 +102,12 @@ class Scanner:
         assert self.state.current is not None
         return self.state.current
 
-    def next_page(self, deadline: Deadline, process: Process) -> bool:
+    def next_page(self, deadline: Deadline, process: ProcessPage) -> bool:
         """Process one page, and move past it. False if it has not finished."""
         self._runtime.control.refuse_if_halted()
         scan, page = self.scan, self._search(deadline)
         records = {short_digest(urn): scan_record(urn, scan.started_at) for urn in page.urns}
-        verdicts, items = dict(scan.verdicts), list[BatchItem]()
+        verdicts = dict(scan.verdicts)
 
         def note_verdict(event: Event, firing: bool | None) -> None:
             verdicts[short_digest(event.body.get("entityUrn") or event.key)] = firing
@@ -126,19 +121,16 @@ class Scanner:
 
             return self._change_scan(edit).progress
 
-        def tracker(batch: list[Record], screened: list[BatchItem]) -> PageProgress:
-            items[:] = screened
-            return PageProgress(save_progress).of(batch, screened)
-
+        page_progress = PageProgress(save_progress)
         listeners = self._runtime.alerts.listeners if self._runtime.alerts else []
         listeners.append(note_verdict)
         try:
-            if records and not process(list(records.values()), tracker):
+            if records and not process(list(records.values()), page_progress):
                 return False
         finally:
             listeners.remove(note_verdict)
         # An entity that failed before it was judged may still be at fault, so it counts as seen.
-        not_dropped = {item.id for item in items if item.outcome is not Outcome.FILTERED}
+        not_dropped = {item.id for item in page_progress.items if item.outcome is not Outcome.FILTERED}
         seen = [key for key, record in records.items() if key in verdicts or record_id(record) in not_dropped]
         if self._runtime.alerts:
             self._store.keep_seen(scan, [*seen, *(DROPPED + key for key in records.keys() - seen)])

@@ -8,9 +8,8 @@ from hubwire.config.search_source import SearchSource
 from hubwire.core.errors import BatchFailedError, HubwireError
 from hubwire.core.failed_record import iso_time
 from hubwire.core.record import Record
-from hubwire.pipeline.batch import NewTracker, process_batch
-from hubwire.pipeline.item import BatchItem
-from hubwire.pipeline.progress import Tracker
+from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.page_progress import PageProgress
 from hubwire.pipeline.source import PollRequest, PollResult
 from hubwire.sources.search.scanner import Scanner
 
@@ -28,22 +27,13 @@ def scan_scheduled(request: PollRequest, settings: SearchSource, page_size: int)
     clock, scanner = runtime.clock, Scanner(runtime, settings, page_size)
     slowest_page = 0.0
 
-    def process(records: list[Record], tracker: NewTracker) -> bool:
-        items: list[BatchItem] = []
-
-        def watched(batch: list[Record], screened: list[BatchItem]) -> Tracker:
-            items.extend(screened)
-            return tracker(batch, screened)
-
+    def process(records: list[Record], progress: PageProgress) -> bool:
         try:
-            process_batch(runtime, records, deadline, report, watched)
+            process_batch(runtime, records, deadline, report, progress.of)
         except BatchFailedError as error:
             # A page may well need several invocations. That is a fault only if it gets nowhere.
-            if (
-                type(error) is not BatchFailedError
-                or error.__cause__
-                or not any(item.outcome for item in items)
-            ):
+            is_out_of_time = type(error) is BatchFailedError and not error.__cause__
+            if not (is_out_of_time and any(item.outcome for item in progress.items)):
                 raise
             log.info("The page goes on in the next call. %s", error)
             return False
