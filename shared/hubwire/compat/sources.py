@@ -44,7 +44,17 @@ class SdkSource:
         self._run = run
         self._tables = DiskSet()
         run.admits = self._within_limits
-        self.read, self.close = run.read, run.close
+        self.close = run.close
+
+    def read(self) -> Iterator[list[Proposal]]:
+        """Tables are counted here, after any staging, since the run holds each until it is published."""
+        counted = DiskSet()
+        for group in self._run.read():
+            for schema in filter(_is_schema, group):
+                if schema.urn not in counted:
+                    counted.update([schema.urn])
+                    self._run.attempt.count_table(schema.urn, len(schema.value.get("fields", [])))
+            yield group
 
     def test_connection(self) -> None:
         source = self._run.recipe["source"]
@@ -57,19 +67,20 @@ class SdkSource:
 
     def _within_limits(self, proposal: Proposal) -> bool:
         attempt = self._run.attempt
-        if proposal.aspect != "schemaMetadata" or proposal.kind is not ProposalKind.STATE:
+        if not _is_schema(proposal):
             return True
-        fields = len(proposal.value.get("fields", []))
-        if not attempt.admits(proposal.urn, fields):
+        if not attempt.admits(proposal.urn, len(proposal.value.get("fields", []))):
             return False
-        if proposal.urn not in self._tables:
-            self._tables.update([proposal.urn])
-            attempt.count_table(proposal.urn, fields)
+        self._tables.update([proposal.urn])
         if len(self._tables) > attempt.max_tables:
             raise SyncError(
                 f"There are more than {attempt.max_tables:,} tables. Select fewer, or raise limits.tables."
             )
         return True
+
+
+def _is_schema(proposal: Proposal) -> bool:
+    return proposal.aspect == "schemaMetadata" and proposal.kind is ProposalKind.STATE
 
 
 class TransformedSource:

@@ -1,5 +1,6 @@
 """One run's limits, retries, counts and problems."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,9 +13,12 @@ from hubwire.core.retry import RetryPolicy
 from hubwire.core.sync_run import SyncError
 from hubwire.jobs.lease import StoppedError
 
+log = logging.getLogger("hubwire")
+
 T = TypeVar("T")
 
 RETRIES = 3
+_PROBLEMS_KEPT = 1000
 _DATAHUB_CREDENTIALS = "its `token`, and that it may edit metadata"
 
 
@@ -24,6 +28,8 @@ class RunningAttempt:
         self.id = run_id
         self.max_tables = limits.tables
         self.problems: list[str] = []
+        """The first ones. Later ones go straight to the log, since every entity may have one."""
+        self.problem_count = 0
         self._limits = limits
         self._deadline = deadline
         self._ends_at = deadline.clock.monotonic() + limits.duration
@@ -64,7 +70,12 @@ class RunningAttempt:
         return False
 
     def problem(self, message: str) -> None:
-        self.problems.append(message)
+        with self._lock:
+            self.problem_count += 1
+            if self.problem_count <= _PROBLEMS_KEPT:
+                self.problems.append(message)
+                return
+        log.error("%s", message)
 
     def stop(self, reason: str) -> None:
         """From another thread: make `time_left` raise StoppedError, and wake whatever sleeps."""
