@@ -1,15 +1,15 @@
 """A deployed function, as Lambda and CloudWatch see it."""
 
 import math
+import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from hubwire.clients.aws import Aws
+from hubwire.clients.metrics import PipelineMetrics, read_metric
 from hubwire.core import jsonio
 from hubwire.core.errors import BatchFailedError, UnavailableError
-from hubwire.core.metrics import EVENT_AGE, NAMESPACE
-from hubwire.core.names import slug
+from hubwire.core.metrics import EVENT_AGE
 
 NO_SOURCE = "No mapping brings the function new events."
 _RETRY_QUEUE = "retry queue"
@@ -95,32 +95,13 @@ class Function:
 
     def received_records(self, stack: str, pipeline: str, start: float, end: float) -> bool:
         """Every batch publishes its age, even one that is all filtered. A parked event's retry does not."""
-        reply = self._aws.call(
-            "cloudwatch",
-            "get_metric_statistics",
-            Namespace=NAMESPACE,
-            MetricName=EVENT_AGE,
-            Dimensions=[{"Name": "Stack", "Value": stack}, {"Name": "Pipeline", "Value": slug(pipeline)}],
-            StartTime=datetime.fromtimestamp(start, UTC),
-            EndTime=datetime.fromtimestamp(end + 60, UTC),
-            # Whole hours are a valid period however old the data is.
-            Period=3600 * math.ceil((end - start) / 86_400),
-            Statistics=["SampleCount"],
-        )
-        return bool(reply["Datapoints"])
+        # Whole hours are a valid step however old the data is.
+        step = 3600 * math.ceil((end - start) / 86_400)
+        metrics = PipelineMetrics(self._aws, stack, pipeline)
+        return bool(metrics.read(EVENT_AGE, "SampleCount", start, end + 60, step))
 
     def lag(self) -> int | None:
         """The latest OffsetLag. Lambda reports it only after a batch, so a quiet function has none."""
-        now = datetime.now(UTC)
-        points = self._aws.call(
-            "cloudwatch",
-            "get_metric_statistics",
-            Namespace="AWS/Lambda",
-            MetricName="OffsetLag",
-            Dimensions=[{"Name": "FunctionName", "Value": self.name}],
-            StartTime=now - timedelta(minutes=15),
-            EndTime=now + timedelta(minutes=1),
-            Period=60,
-            Statistics=["Maximum"],
-        )["Datapoints"]
-        return int(max(points, key=lambda point: point["Timestamp"])["Maximum"]) if points else None
+        metric, now = ("AWS/Lambda", "OffsetLag", {"FunctionName": self.name}), time.time()
+        by_minute = read_metric(self._aws, metric, "Maximum", now - 15 * 60, now + 60, 60)
+        return by_minute[max(by_minute)] if by_minute else None
