@@ -211,15 +211,14 @@ def _explained(error: HubwireError, topic: str, *, is_old: bool) -> HubwireError
                 "EVENTS_API_ENABLED left on, and `server` must be the address of GMS."
             )
         case 429:
-            return TransientError(
-                "DataHub's Events API is serving too many readers at once (429).",
-                retry_after=getattr(error, "retry_after", None) or _BUSY_SECONDS,
-            )
+            message = "DataHub's Events API is serving too many readers at once (429)."
+            asked = error.retry_after if isinstance(error, TransientError) else None
+            return TransientError(message, retry_after=asked or _BUSY_SECONDS)
         case 500 if b"Unsupported events topic" in error.http_body:
             return PermanentError(
                 f"DataHub's Events API has no topic {topic}. It serves {', '.join(TOPICS)}."
             )
-        case 500 if any(message.encode() in error.http_body for message in _REJECTED_POSITION):
+        case 500 if any(text.encode() in error.http_body for text in _REJECTED_POSITION):
             return _rejected(topic, "DataHub says that it is damaged, or belongs to another topic")
     return None
 

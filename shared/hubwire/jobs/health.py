@@ -3,10 +3,11 @@
 from hubwire.clients.mappings import NO_SOURCE, Function
 
 
-def mapping_faults(function: Function) -> list[str]:
+def mapping_faults(function: Function, *, scheduled: bool = False) -> list[str]:
+    """A `scheduled` pipeline's events come by no mapping, and its Unpolled alarm watches the schedule."""
     mappings = function.mappings()
     faults = [mapping.describe() for mapping in mappings if not mapping.is_healthy]
-    return faults if any(mapping.brings_events for mapping in mappings) else [*faults, NO_SOURCE]
+    return faults if scheduled or any(mapping.brings_events for mapping in mappings) else [*faults, NO_SOURCE]
 
 
 def is_silent(function: Function, stack: str, pipeline: str, max_silence: float | None, now: float) -> bool:

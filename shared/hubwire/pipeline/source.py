@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from hubwire.config.document import KeyPath
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.core.deadline import Deadline
-from hubwire.core.names import suggest
+from hubwire.core.names import closest
 from hubwire.core.outcome import Report
 from hubwire.plugins.registry import EVENT_SOURCE, load_plugin
 
@@ -120,8 +120,8 @@ def source_classes() -> dict[str, type[EventSource]]:
 def load_source(file: PipelineFile) -> EventSource:
     name = file.source_type
     if name not in EVENT_SOURCE.built_in:
-        misspelt = suggest(name, EVENT_SOURCE.built_in)
-        fix = misspelt if misspelt.endswith("?") else f"A pipeline on {name} has to stay on the daemon."
+        near = closest(name, EVENT_SOURCE.built_in)
+        fix = f"Did you mean {near}?" if near else f"A pipeline on {name} has to stay on the daemon."
         *others, last = (f"`{source}`" for source in EVENT_SOURCE.built_in)
         known = f"{', '.join(others)} and {last}"
         raise file.document.error(("source", "type"), f"Hubwire reads only {known}. {fix}")
