@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from hubwire.clients.aws import Aws, AwsError
 from hubwire.core.errors import ConfigError, PermanentError, TransientError
 from hubwire.core.names import short_hash, slug
+from hubwire.core.parallel import chunks
 
 CONTAINER = "hubwire"
 CLUSTER = "HUBWIRE_ECS_CLUSTER"
@@ -57,8 +58,6 @@ class Task(NamedTuple):
     exit_code: int | None = None
     cause: str = ""
     """Why it ended, as a sentence. Empty while it runs, and after a clean exit."""
-    started_by: str = ""
-    created_at: float | None = None
 
     @property
     def stopped(self) -> bool:
@@ -91,9 +90,7 @@ class Ecs:
         """None if there is no cluster, or under `sam local`, where the variables name nothing."""
         return cls(aws, values) if values.get(CLUSTER) and values.get("AWS_SAM_LOCAL") != "true" else None
 
-    def run(
-        self, definition: str, token: str, environment: Mapping[str, str], *, started_by: str = "hubwire"
-    ) -> str:
+    def run(self, definition: str, token: str, environment: Mapping[str, str]) -> str:
         """Start a task and return its ARN. The same token gives the same task, for up to a day.
 
         ECS forgets a token an hour after its task stops. After an error with `no_answer`, a task may have
@@ -114,7 +111,7 @@ class Ecs:
                 launchType="FARGATE",
                 networkConfiguration={"awsvpcConfiguration": self._network},
                 overrides=overrides,
-                startedBy=re.sub(r"[^A-Za-z0-9/_-]", "-", started_by)[:128],
+                startedBy="hubwire",
             )
         except AwsError as error:
             if error.code == "ConflictException" and (earlier := error.reply.get("resourceIds")):
@@ -131,9 +128,9 @@ class Ecs:
         wanted = list(arns)
         cause = "The task has disappeared: ECS no longer knows it."
         tasks = {arn: Task(arn, "MISSING", cause=cause) for arn in wanted}
-        for start in range(0, len(wanted), _MAX_DESCRIBED):
+        for chunk in chunks(wanted, _MAX_DESCRIBED):
             try:
-                reply = self._call("describe_tasks", tasks=wanted[start : start + _MAX_DESCRIBED])
+                reply = self._call("describe_tasks", tasks=chunk)
             except AwsError as error:
                 raise error.classified() from None
             for failure in reply.get("failures", []):
@@ -170,14 +167,7 @@ class Ecs:
 
 def _task(described: dict[str, Any]) -> Task:
     container = {entry["name"]: entry for entry in described.get("containers", [])}.get(CONTAINER, {})
-    created_at = described["createdAt"].timestamp() if "createdAt" in described else None
-    task = Task(
-        described["taskArn"],
-        described["lastStatus"],
-        container.get("exitCode"),
-        started_by=described.get("startedBy", ""),
-        created_at=created_at,
-    )
+    task = Task(described["taskArn"], described["lastStatus"], container.get("exitCode"))
     return task._replace(cause=_cause(described, container)) if task.stopped else task
 
 

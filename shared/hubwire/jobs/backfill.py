@@ -73,15 +73,9 @@ def actions_for(plan: Plan, mode: str, name: str | None = None) -> list[PlannedA
 
 class Backfill:
     def __init__(
-        self,
-        plan: Plan,
-        state: State,
-        counts: BackfillCounts,
-        options: WriteOptions,
-        planned: PlannedAction | None = None,
+        self, plan: Plan, state: State, counts: BackfillCounts, options: WriteOptions, planned: PlannedAction
     ) -> None:
-        """`planned` is one of `actions_for`, by default the first."""
-        planned = planned or actions_for(plan, options.mode)[0]
+        """`planned` is one of `actions_for`."""
         file, action = plan.file, planned.plugin
         services = PluginServices(file, state, dry_run=options.dry_run).for_action(planned.name)
         self._action: CatalogAction = action.open(file, services)

@@ -29,11 +29,10 @@ _MAX_MESSAGE = 1000
 
 def poll_source(runtime: Runtime, deadline: Deadline, report: Report) -> None:
     """Raises PipelineStoppedError only if this call found the pipeline running, and it has stopped since."""
-    clock, stores = runtime.clock, PollStores.of(runtime.stores)
-    until = clock.monotonic() + min(_POLL_SECONDS, deadline.to_start() * _SHARE_OF_TIMEOUT)
+    until = runtime.clock.monotonic() + min(_POLL_SECONDS, deadline.to_start() * _SHARE_OF_TIMEOUT)
     marks = runtime.control.read()
     report.stopped = marks.stopped is not None
-    if marks.why_halted or not (run_id := _take_lease(stores, runtime, deadline, until)):
+    if marks.why_halted or not (run_id := _take_lease(runtime, deadline, until)):
         return
     request = PollRequest(
         runtime, deadline, report, until, batch_size(runtime.plan), batching_window(runtime.plan)
@@ -41,21 +40,21 @@ def poll_source(runtime: Runtime, deadline: Deadline, report: Report) -> None:
     try:
         result = cast(ScheduledSource, runtime.plan.source).poll(request)
     except PipelineStoppedError:
-        _release(stores, runtime, run_id, "stopped")
+        _release(runtime, run_id, "stopped")
         report.stopped = runtime.control.read().stopped is not None
         if report.stopped:
             raise
     except Exception as error:
-        _release(stores, runtime, run_id, "failed", runtime.redactor(describe(error))[:_MAX_MESSAGE])
+        _release(runtime, run_id, "failed", runtime.redactor(describe(error))[:_MAX_MESSAGE])
         raise
     else:
         problem = result.problem and runtime.redactor(result.problem)[:_MAX_MESSAGE]
-        _release(stores, runtime, run_id, "failed" if problem else "succeeded", problem, result)
+        _release(runtime, run_id, "failed" if problem else "succeeded", problem, result)
 
 
-def _take_lease(stores: PollStores, runtime: Runtime, deadline: Deadline, until: float) -> str | None:
+def _take_lease(runtime: Runtime, deadline: Deadline, until: float) -> str | None:
     """Wait for the last call to end its poll. Return None if it does not in time, or no poll is due."""
-    clock, run_id = runtime.clock, uuid4().hex
+    clock, stores, run_id = runtime.clock, PollStores.of(runtime.stores), uuid4().hex
 
     def acquire(state: PollState) -> None:
         now = clock.now()
@@ -73,12 +72,7 @@ def _take_lease(stores: PollStores, runtime: Runtime, deadline: Deadline, until:
 
 
 def _release(
-    stores: PollStores,
-    runtime: Runtime,
-    run_id: str,
-    result: str,
-    message: str | None = None,
-    polled: PollResult | None = None,
+    runtime: Runtime, run_id: str, result: str, message: str | None = None, polled: PollResult | None = None
 ) -> None:
     lag, next_at = (polled.lag, polled.next_at) if polled else (None, None)
     next_at = next_at and min(next_at, runtime.clock.now() + _LONGEST_REST)
@@ -93,4 +87,4 @@ def _release(
                 state.overdue_at = polled.overdue_at
 
     with logging_outage("The lease was not released, so the next poll waits until it runs out."):
-        stores.change(runtime.name, release)
+        PollStores.of(runtime.stores).change(runtime.name, release)

@@ -1,8 +1,5 @@
 """What is stored of a scheduled source's polls. `status` and the health check read it too."""
 
-from dataclasses import dataclass
-from typing import ClassVar
-
 from hubwire.core.failed_record import iso_time
 from hubwire.core.names import slug
 from hubwire.jobs.state import EndedRun, JobState, JobStores, QueuedRun, Time
@@ -14,10 +11,9 @@ class PollState(JobState):
     """When the present or the next scan has to have ended."""
 
 
-@dataclass(frozen=True)
 class PollStores(JobStores[PollState]):
-    kind: ClassVar[str] = "poll"
-    model: ClassVar[type[PollState]] = PollState
+    kind = "poll"
+    model = PollState
 
     @classmethod
     def of(cls, stores: Stores) -> "PollStores":

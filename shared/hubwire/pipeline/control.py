@@ -8,8 +8,6 @@ from hubwire.core.errors import PipelineStoppedError
 from hubwire.core.failed_record import iso_time
 from hubwire.core.names import slug
 from hubwire.core.outcome import Failure
-from hubwire.core.record import place_of
-from hubwire.pipeline.item import BatchItem
 from hubwire.stores.base import State, Value, read, update
 
 _SKIPS_KEPT = 20
@@ -54,10 +52,6 @@ class Control:
     def refuse_if_halted(self) -> None:
         if why := self.read().why_halted:
             raise PipelineStoppedError(f"{self._pipeline} was {why}")
-
-    def stop(self, item: BatchItem, now: float) -> Marks:
-        assert item.failure is not None
-        return self.stop_at(item.id, place_of(item.record), item.failure, now, item.action)
 
     def stop_at(
         self, stop_id: str, place: str, failure: Failure, now: float, action: str | None = None

@@ -5,6 +5,7 @@ of its deliveries that fails then becomes a letter of its own, so that the other
 """
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from hubwire.core.deadline import Deadline
 from hubwire.core.outcome import Failure, Outcome
@@ -20,29 +21,23 @@ _SPLIT_OFF = Failure(
 )
 
 
+@dataclass(frozen=True)
 class ParkedFanOut:
-    def __init__(
-        self,
-        runtime: Runtime,
-        policy: Policy,
-        deadline: Deadline,
-        ended: Callable[[BatchItem, Outcome], None],
-    ) -> None:
-        """`ended` is told of each letter's item that ends."""
-        self._runtime = runtime
-        self._policy = policy
-        self._deadline = deadline
-        self._letter_ended = ended
+    runtime: Runtime
+    policy: Policy
+    deadline: Deadline
+    letter_ended: Callable[[BatchItem, Outcome], None]
+    """Is told of each letter's item that ends."""
 
     def run(
         self, items: list[BatchItem], suspects: Collection[BatchItem], while_waiting: Callable[[], None]
     ) -> None:
         """`suspects` may kill the process, so a suspect whole event is split into letters and not tried."""
-        fan = FanOut(self._runtime, self._policy, self._deadline, self)
+        fan = FanOut(self.runtime, self.policy, self.deadline, self)
         ready = self._prepare(fan, items)
         # A letter with `meta` has had its say in its alert. An event without has yet to count.
         uncounted = [item for item in ready if not (item.meta or is_routed(item))]
-        if alerts := self._runtime.alerts:
+        if alerts := self.runtime.alerts:
             alerts.observe(uncounted)
             alerts.take_letters([item for item in ready if item.meta])
         ready = [item for item in ready if not item.failure]
@@ -61,9 +56,9 @@ class ParkedFanOut:
     def ended(self, item: BatchItem, outcome: Outcome) -> None:
         item.outcome = outcome
         if item.parent is None:
-            self._letter_ended(item, outcome)
+            self.letter_ended(item, outcome)
         elif is_routed(item.parent):
-            self._letter_ended(item.parent, outcome)
+            self.letter_ended(item.parent, outcome)
 
     def failed(self, items: list[BatchItem]) -> None:
         """Failures are settled once every action has run."""
@@ -93,7 +88,7 @@ class ParkedFanOut:
     def _store_rest(self, items: list[BatchItem]) -> None:
         """Make a letter of each delivery that has not ended, and end the events that they came from."""
         left = [delivery for item in items for delivery in item.deliveries or () if not delivery.outcome]
-        writer = LetterWriter(self._runtime, self._deadline, self.ended)
+        writer = LetterWriter(self.runtime, self.deadline, self.ended)
         untried = [delivery for delivery in left if not delivery.failure]
         for delivery in untried:
             delivery.failure = _SPLIT_OFF

@@ -10,6 +10,7 @@ from hubwire.core.deadline import Deadline
 from hubwire.core.errors import PipelineStoppedError, UnavailableError
 from hubwire.core.failed_record import FailedRecord
 from hubwire.core.outcome import Failure, Outcome, Report
+from hubwire.core.record import place_of
 from hubwire.pipeline.control import Marks, Skips
 from hubwire.pipeline.item import BatchItem, overall_outcome
 from hubwire.pipeline.progress import Tracker
@@ -128,9 +129,12 @@ class BatchSettlement:
             self.failed(left[:1])
 
     def stop_if_blocked(self) -> None:
-        if self.blocker and self.blocker.failure:
-            self.blocker.log(logging.ERROR, "stops the pipeline", self.blocker.failure)
-            marks = self._runtime.control.stop(self.blocker, self._deadline.clock.now())
+        if (item := self.blocker) and item.failure:
+            item.log(logging.ERROR, "stops the pipeline", item.failure)
+            now = self._deadline.clock.now()
+            marks = self._runtime.control.stop_at(
+                item.id, place_of(item.record), item.failure, now, item.action
+            )
             # Only now: a process that died before the stop was stored would start the count again.
             self.save(forget_tries=True)
             self.raise_if_halted(marks)
