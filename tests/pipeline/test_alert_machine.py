@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hubwire.pipeline.alerts import machine
-from hubwire.pipeline.alerts.machine import Alert, Timing, Verdict
+from hubwire.pipeline.alerts.machine import Alert, AlertTiming, Verdict
 
 # Each step is `what@minute`. An event's own time is that minute, unless `/minute` gives an earlier one.
 CASES = {
@@ -45,7 +45,7 @@ CASES = {
 
 @pytest.mark.parametrize(("wait", "repeat", "steps", "heard", "state"), CASES.values(), ids=CASES)
 def test_case(wait, repeat, steps, heard, state):
-    alert, timing, changes = Alert("key"), Timing(wait * 60, repeat and repeat * 60), {}
+    alert, timing, changes = Alert("key"), AlertTiming(wait * 60, repeat and repeat * 60), {}
     for step in steps.split():
         what, times = step.split("@")
         now, own = (int(times.split("/")[index]) * 60 for index in (0, -1))

@@ -151,9 +151,9 @@ class PolicyWorld:
         self.faults.stop()
         self._rebuilt_at = 0
         letters = DeadLetters(FailureStore("alerts", self.stores), Backstop(self.stores.blobs, None))
-        found = list(letters.find(LetterQuery()))
-        self.judge.note_dead_letters([entry.letter for entry in found])
-        letters.redrive(found)
+        dead = list(letters.find(LetterQuery()))
+        self.judge.note_dead_letters([entry.letter for entry in dead])
+        letters.redrive(dead)
 
     def _pass_days(self, days, changing=False):
         for _ in range(days * DAY // STEP):

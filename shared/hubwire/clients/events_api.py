@@ -33,7 +33,7 @@ class PositionError(PermanentError):
     """Reading cannot go on from a position. Someone has to choose a new one."""
 
 
-class Page(NamedTuple):
+class EventPage(NamedTuple):
     records: list[Record]
     position: str
     """The position after these records."""
@@ -89,7 +89,7 @@ class EventsApi:
             return None
         return sum(ends.values()) - sum(self._checked(topic, position, ends).values())
 
-    def read(self, topic: str, position: str, *, limit: int = 1000, wait: int = 1) -> Page:
+    def read(self, topic: str, position: str, *, limit: int = 1000, wait: int = 1) -> EventPage:
         """The events after a position. With fewer than `limit`, the server answers after `wait` seconds."""
         values, after = self._fitting_page(topic, position, limit, wait)
         before, offsets = offsets_in(position), offsets_in(after)
@@ -104,7 +104,7 @@ class EventsApi:
                 return self.read(topic, position_at(checked), limit=limit, wait=wait)
         # Without offsets to count from, the clock keeps later pages after earlier ones.
         first = sum(offsets.values()) - len(values) if offsets else time.time_ns() // 1000
-        return Page(events_api_records(topic, first, values), after)
+        return EventPage(events_api_records(topic, first, values), after)
 
     def _checked(self, topic: str, position: str, ends: Offsets) -> Offsets:
         """A position's offsets, with any new partition at its beginning. Raises if events would be missed."""

@@ -28,14 +28,14 @@ class Scope(NamedTuple):
     query: str = "*"
 
 
-class Page(NamedTuple):
+class SearchPage(NamedTuple):
     urns: list[str]
     after: str | None
     """Where the next page begins. Only None ends the search: DataHub drops stale entries from a page."""
     total: int | None
 
 
-def search(datahub: DataHubClient, scope: Scope, size: int, after: str | None = None) -> Page:
+def search(datahub: DataHubClient, scope: Scope, size: int, after: str | None = None) -> SearchPage:
     """Soft-deleted entities are left out."""
     rules = [
         {"field": field, "values": list(values), **_CONDITIONS.get(field, {})}
@@ -56,4 +56,4 @@ def search(datahub: DataHubClient, scope: Scope, size: int, after: str | None = 
         if urns:
             raise TransientError("DataHub's search gave the same page again.")
         following = None
-    return Page(urns, following, page.get("total"))
+    return SearchPage(urns, following, page.get("total"))

@@ -35,10 +35,10 @@ class ParkedFanOut:
         """`suspects` may kill the process, so a suspect whole event is split into letters and not tried."""
         fan = FanOut(self.runtime, self.policy, self.deadline, self)
         ready = self._prepare(fan, items)
-        # A letter with `meta` has had its say in its alert. An event without has yet to count.
-        uncounted = [item for item in ready if not (item.meta or is_routed(item))]
+        # A letter with `meta` has been applied to its alert already. One without has not.
+        unapplied = [item for item in ready if not (item.meta or is_routed(item))]
         if alerts := self.runtime.alerts:
-            alerts.observe(uncounted)
+            alerts.observe(unapplied)
             alerts.take_letters([item for item in ready if item.meta])
         ready = [item for item in ready if not item.failure]
         fan.route(ready)
@@ -51,7 +51,7 @@ class ParkedFanOut:
                     item.failure = item.deliveries[0].failure
         self._store_rest([item for item in ready if not (is_routed(item) or item.outcome)])
         if alerts:
-            alerts.confirm(uncounted)
+            alerts.confirm(unapplied)
 
     def ended(self, item: BatchItem, outcome: Outcome) -> None:
         item.outcome = outcome

@@ -42,7 +42,7 @@ class _SharedEvent(Event):
 
 
 def is_routed(item: BatchItem) -> bool:
-    """Whether a letter's item is one delivery already, so that `when` and `for_each` have had their say."""
+    """Whether a letter's item is one delivery already, so that `when` and `for_each` were applied."""
     return item.action is not None and item.finished is None
 
 
@@ -73,10 +73,8 @@ class Router:
     def _split(self, source: BatchItem, original: Event, prepared: Event) -> list[BatchItem]:
         alerts = self._alerts
         policy = alerts.policy if alerts else None
-        event, meta = (
-            prepared,
-            {"alert": prepared.meta["alert"]} if alerts and "alert" in prepared.meta else None,
-        )
+        event = prepared
+        meta = {"alert": event.meta["alert"]} if alerts and "alert" in event.meta else None
         base = _base_id(original.id, meta)
         finished = source.finished or ()
         envelope: list[bytes] = []

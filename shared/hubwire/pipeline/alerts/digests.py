@@ -1,7 +1,7 @@
 """A policy's digests: one message for each recipient, which lists all that fails for them.
 
 1. A scan for which digests are due gives each firing alert to the actions that have `digest: true`. They send
-   nothing, but word a line and say whom it is for. Each batch's lines are stored.
+   nothing, but render a line and name its recipients. Each batch's lines are stored.
 2. When the scan is complete, the lines are grouped by recipient, and each group goes on the retry queue as
    one letter. So a digest is retried and dead-lettered like any delivery.
 3. Just before a letter is sent, the lines of the alerts that no longer fire are left out.
@@ -18,8 +18,8 @@ from hubwire.core.parallel import chunks
 from hubwire.core.record import Record
 from hubwire.core.scan import scan_record
 from hubwire.pipeline.alerts.machine import FIRING, Alert, Change, change_of, has_reached
-from hubwire.pipeline.alerts.scan_log import Scan, ScanLog
-from hubwire.pipeline.alerts.store import AlertStore, digest
+from hubwire.pipeline.alerts.scan_log import ScanLog, ScanSummary
+from hubwire.pipeline.alerts.store import AlertStore, json_hash
 from hubwire.pipeline.alerts.times import time_of
 from hubwire.pipeline.alerts.waking import DUE
 from hubwire.stores.base import StateItem, Value, update
@@ -27,7 +27,7 @@ from hubwire.stores.base import StateItem, Value, update
 if TYPE_CHECKING:
     from hubwire.pipeline.runtime import Runtime
 
-Line = dict[str, Any]
+DigestLine = dict[str, Any]
 """An alert's `key`, its entity's `urn`, the `text` and `link` to show, and the recipients that it is `to`."""
 
 _LIFETIME = 7 * 86_400
@@ -42,7 +42,7 @@ class Digests:
         self._scans = scans
         self._repeat = repeat
 
-    def listing(self, alert: Alert, scan: Scan) -> Change | None:
+    def listing(self, alert: Alert, scan: ScanSummary) -> Change | None:
         """What templates see as `alert`, if this scan's digests list it."""
         if not _is_listed(alert, scan.time) or scan.time <= scan.digest_at:
             return None
@@ -53,9 +53,9 @@ class Digests:
         age = round(scan.time - (alert.fired or alert.since), 3)
         return change_of(alert) | {"reminder": int(age // self._repeat)}
 
-    def keep(self, action: str, lines: list[tuple[Event, Line]]) -> None:
+    def keep(self, action: str, lines: list[tuple[Event, DigestLine]]) -> None:
         """For the actions: store what they have gathered from a batch."""
-        by_scan: dict[float, list[Line]] = {}
+        by_scan: dict[float, list[DigestLine]] = {}
         for event, line in lines:
             names = {"key": event.meta["alert"]["key"], "urn": event.body.get("entityUrn", event.key)}
             by_scan.setdefault(time_of(event) or 0, []).append(line | names)
@@ -82,7 +82,7 @@ class Digests:
         self._scans.change(lambda scan: replace(scan, digest_at=time, queued_through=""))
         return self._park(letters, has_time)
 
-    def current_lines(self, letter: Record) -> list[Line]:
+    def current_lines(self, letter: Record) -> list[DigestLine]:
         """Those of a letter's lines whose alerts still fire."""
         stored = self._store.get_many([line["key"] for line in letter["lines"]])
         now = self._runtime.clock.now()
@@ -90,7 +90,7 @@ class Digests:
         return [line for line in letter["lines"] if line["key"] in firing]
 
     def _put(self, time: float, value: Value) -> None:
-        key = self._partition(time), digest(value)
+        key = self._partition(time), json_hash(value)
         update(self._store.state, key, lambda _: value, lifetime=_LIFETIME, known=StateItem({}))
 
     def _park(self, letters: list[FailedRecord], has_time: Callable[[], bool]) -> bool:
@@ -106,17 +106,17 @@ class Digests:
         self._scans.change(lambda scan: replace(scan, queued_through=last))
 
     def _letters(self, time: float) -> list[FailedRecord]:
-        inboxes: dict[tuple[str, tuple[str, ...]], dict[str, Line]] = {}
+        by_recipient: dict[tuple[str, tuple[str, ...]], dict[str, DigestLine]] = {}
         for value in self._store.state.values(self._partition(time)):
             for line in value["lines"]:
-                for inbox in line.pop("to"):
-                    inboxes.setdefault((value["action"], tuple(inbox)), {})[line["key"]] = line
+                for recipient in line.pop("to"):
+                    by_recipient.setdefault((value["action"], tuple(recipient)), {})[line["key"]] = line
         letters, now = [], self._runtime.clock.now()
-        for (action, inbox), by_key in inboxes.items():
+        for (action, recipient), by_key in by_recipient.items():
             lines = [by_key[key] for key in sorted(by_key)]
             # The lines are part of the record, which moves to the bucket if it is too large for a message.
             record = scan_record(lines[0]["urn"], time) | {"lines": lines}
-            letter_id, meta = digest([action, time, inbox]), {"digest_to": list(inbox)}
+            letter_id, meta = json_hash([action, time, recipient]), {"digest_to": list(recipient)}
             letters.append(
                 FailedRecord(self._runtime.name, letter_id, DUE, now, record, action=action, meta=meta)
             )

@@ -17,7 +17,7 @@ from hubwire.core.failed_record import is_millis
 from hubwire.core.parallel import in_order
 from hubwire.pipeline.alerts import machine
 from hubwire.pipeline.alerts.guard import GuardedAction
-from hubwire.pipeline.alerts.machine import FIRING, RESOLVED, Alert, Change, Timing, Verdict
+from hubwire.pipeline.alerts.machine import FIRING, RESOLVED, Alert, AlertTiming, Change, Verdict
 from hubwire.pipeline.alerts.recipients import Recipients, identity
 from hubwire.pipeline.alerts.store import envelope
 from hubwire.pipeline.alerts.times import time_of
@@ -50,7 +50,7 @@ class AlertGate:
         settings = runtime.plan.alert
         assert settings is not None
         self._runtime = runtime
-        self._timing = Timing(settings.for_ or 0, settings.repeat)
+        self._timing = AlertTiming(settings.for_ or 0, settings.repeat)
         self._waker = Waker(runtime.stores, runtime.name)
         self.store = self._waker.store
         self._recipients = Recipients(self.store)
@@ -192,10 +192,9 @@ class AlertGate:
         try:
             return expression.evaluate(event)
         except PermanentError as error:
+            is_undefined = f"({expression.text}) is undefined"
             with suppress(PermanentError):
-                if setting == "firing" and compile_expression(f"({expression.text}) is undefined").evaluate(
-                    event
-                ):
+                if setting == "firing" and compile_expression(is_undefined).evaluate(event):
                     return None
             raise PermanentError(f"alert.{setting}: {error}") from None
 

@@ -8,7 +8,7 @@ from hubwire.core.errors import TransientError
 from hubwire.core.event import Event
 from hubwire.pipeline.alerts.machine import FIRING, RESOLVED, Change
 from hubwire.pipeline.alerts.recipients import Recipient, open_before
-from hubwire.pipeline.alerts.store import AlertStore, digest
+from hubwire.pipeline.alerts.store import AlertStore, json_hash
 from hubwire.pipeline.steps import refuse_async
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import Value
@@ -126,7 +126,7 @@ class GuardedAction:
             number = max(change["change"] - 1, firing["change"])
             resolution = firing | {"state": RESOLVED, "reminder": 0, "change": number}
             meta = delivery.meta | {"alert": resolution}
-            event = delivery.replace(meta=meta, id=digest([delivery.id, firing["id"]]))
+            event = delivery.replace(meta=meta, id=json_hash([delivery.id, firing["id"]]))
             if last := self._store.get(firing["key"]).events.get(RESOLVED):
                 event = event.replace(event_type=last["event_type"], body=last["event"])
         return self._send(_Call(recipient, event, delivery.id, notified["told"]))

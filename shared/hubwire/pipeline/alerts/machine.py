@@ -74,13 +74,13 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Timing:
+class AlertTiming:
     wait: float = 0
     """The setting `for`."""
     repeat: float | None = None
 
 
-def observe(alert: Alert, verdict: Verdict, timing: Timing, now: float) -> Alert:
+def observe(alert: Alert, verdict: Verdict, timing: AlertTiming, now: float) -> Alert:
     """Apply an event. One that is late or redelivered returns the same alert."""
     moment = [verdict.time, verdict.sequence]
     if moment < alert.latest or verdict.event_id in alert.seen:
@@ -101,7 +101,9 @@ def observe(alert: Alert, verdict: Verdict, timing: Timing, now: float) -> Alert
     return alert
 
 
-def scanned(alert: Alert, verdict: Verdict, timing: Timing, entity: str, *, may_fire: bool = True) -> Alert:
+def scanned(
+    alert: Alert, verdict: Verdict, timing: AlertTiming, entity: str, *, may_fire: bool = True
+) -> Alert:
     """Apply a scan's verdict, at the scan's time. One that changes nothing returns the same alert."""
     now = verdict.time
     if not verdict.firing:
@@ -127,7 +129,7 @@ def has_reached(scan_time: float, moment: float) -> bool:
     return scan_time > moment - 0.0015
 
 
-def wake(alert: Alert, timing: Timing, now: float) -> Alert:
+def wake(alert: Alert, timing: AlertTiming, now: float) -> Alert:
     """Fire or repeat the alert, if that is due."""
     if alert.due is None or now < max(alert.due, alert.silenced_until):
         return alert
@@ -164,12 +166,12 @@ def change_of(alert: Alert) -> Change:
     }
 
 
-def _fire(alert: Alert, timing: Timing, now: float, cause: str | None) -> Alert:
+def _fire(alert: Alert, timing: AlertTiming, now: float, cause: str | None) -> Alert:
     due = now + timing.repeat if timing.repeat else None
     return _announce(replace(alert, state=FIRING, due=due, fired=now), now, cause)
 
 
-def _remind(alert: Alert, timing: Timing, now: float) -> Alert:
+def _remind(alert: Alert, timing: AlertTiming, now: float) -> Alert:
     if not timing.repeat:
         return replace(alert, due=None)
     return _announce(replace(alert, reminders=alert.reminders + 1, due=now + timing.repeat), now, None)

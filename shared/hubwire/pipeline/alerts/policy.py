@@ -19,9 +19,9 @@ from hubwire.core.parallel import chunks, in_order
 from hubwire.core.scan import scan_record
 from hubwire.pipeline.alerts import machine
 from hubwire.pipeline.alerts.digests import Digests
-from hubwire.pipeline.alerts.machine import FIRING, OUT_OF_SCOPE, RESOLVED, Alert, Timing, Verdict
-from hubwire.pipeline.alerts.scan_log import Scan, ScanLog
-from hubwire.pipeline.alerts.store import StoredAlert, digest, envelope
+from hubwire.pipeline.alerts.machine import FIRING, OUT_OF_SCOPE, RESOLVED, Alert, AlertTiming, Verdict
+from hubwire.pipeline.alerts.scan_log import ScanLog, ScanSummary
+from hubwire.pipeline.alerts.store import StoredAlert, envelope, json_hash
 from hubwire.pipeline.alerts.times import time_of
 from hubwire.pipeline.alerts.waking import DUE, Waker
 from hubwire.pipeline.item import BatchItem
@@ -38,7 +38,7 @@ _FOR_ROUTING = ("alert", "verdict", "listing")
 _LETTERS_PER_STEP = 100
 
 
-class Judged(NamedTuple):
+class JudgedItem(NamedTuple):
     item: BatchItem
     event: Event
     """After the transformers."""
@@ -53,7 +53,7 @@ class Judged(NamedTuple):
 
 class PolicyAlerts:
     def __init__(
-        self, runtime: "Runtime", waker: Waker, timing: Timing, note: Callable[[BatchItem, str], None]
+        self, runtime: "Runtime", waker: Waker, timing: AlertTiming, note: Callable[[BatchItem, str], None]
     ) -> None:
         plan = runtime.plan
         assert plan.alert is not None
@@ -81,10 +81,10 @@ class PolicyAlerts:
 
     def observe(self, verdicts: list[tuple[BatchItem, Event, str, Verdict]]) -> None:
         """Apply the verdicts. `prepared` becomes the event to route, or None if no action needs it."""
-        if not (judged := list(map(Judged._make, verdicts))):
+        if not (judged := list(map(JudgedItem._make, verdicts))):
             return
         scan = self._scans.begin(max(entry.verdict.time for entry in judged))
-        by_key: dict[str, list[Judged]] = {}
+        by_key: dict[str, list[JudgedItem]] = {}
         for entry in judged:
             if entry.verdict.time < scan.time:
                 self._note(entry.item, f"a later scan has begun, and judges {entry.key}")
@@ -195,7 +195,7 @@ class PolicyAlerts:
         return bool(plugin.spec.digests_policies and plugin.declared(self._runtime.plan.file, "window"))
 
     def _over_cap(
-        self, scan: Scan, by_key: dict[str, list[Judged]], stored: dict[str, StoredAlert]
+        self, scan: ScanSummary, by_key: dict[str, list[JudgedItem]], stored: dict[str, StoredAlert]
     ) -> set[str]:
         """The alerts that are due to fire, and have to stay pending."""
         fired, due = 0, []
@@ -210,7 +210,7 @@ class PolicyAlerts:
                 due.append(key)
         if not due:
             return set()
-        room = self._scans.admit(digest(list(by_key))[:12], fired + len(due), self._cap) - fired
+        room = self._scans.admit(json_hash(list(by_key))[:12], fired + len(due), self._cap) - fired
         if held := due[max(room, 0) :]:
             self._report(
                 scan.time,
@@ -219,7 +219,7 @@ class PolicyAlerts:
             )
         return set(held)
 
-    def _step(self, entry: Judged, previous: StoredAlert, held: bool) -> Callable[[Alert], Alert]:
+    def _step(self, entry: JudgedItem, previous: StoredAlert, held: bool) -> Callable[[Alert], Alert]:
         def step(before: Alert) -> Alert:
             alert = machine.scanned(before, entry.verdict, self._timing, entry.entity, may_fire=not held)
             if alert is not before:
@@ -230,7 +230,7 @@ class PolicyAlerts:
 
         return step
 
-    def _prepare(self, entries: list[Judged], alert: Alert, scan: Scan) -> None:
+    def _prepare(self, entries: list[JudgedItem], alert: Alert, scan: ScanSummary) -> None:
         """If entities share an alert key, only the one that opened the alert announces its changes."""
         for entry in entries:
             item, event, key, verdict = entry
@@ -261,13 +261,13 @@ class PolicyAlerts:
 
     def _leftover(self, action: str, urn: str, time: float) -> FailedRecord:
         runtime, meta = self._runtime, {"verdict": {"key": urn, "firing": None, "state": RESOLVED}}
-        letter_id, record = digest([action, urn, time]), scan_record(urn, time)
+        letter_id, record = json_hash([action, urn, time]), scan_record(urn, time)
         return FailedRecord(
             runtime.name, letter_id, DUE, runtime.clock.now(), record, action=action, meta=meta
         )
 
 
-def _events_to_keep(entry: Judged, alert: Alert) -> dict[str, Any]:
+def _events_to_keep(entry: JudgedItem, alert: Alert) -> dict[str, Any]:
     assert entry.item.event is not None
     if alert.state == RESOLVED:
         return {RESOLVED: envelope(entry.event.replace(meta={}))}

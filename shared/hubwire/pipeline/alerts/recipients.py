@@ -13,7 +13,7 @@ from hubwire.core.errors import PermanentError, UnavailableError
 from hubwire.core.event import Event
 from hubwire.core.retry import retry
 from hubwire.pipeline.alerts.machine import Change
-from hubwire.pipeline.alerts.store import LIFETIME, AlertStore, digest
+from hubwire.pipeline.alerts.store import LIFETIME, AlertStore, json_hash
 from hubwire.stores.base import Key, Value, read, update
 
 _NEW: Value = {"told": 0, "open": {}, "sending": None, "handles": {}}
@@ -23,7 +23,7 @@ _HANDLE_TRIES = 9
 
 
 def identity(item: Any) -> str:
-    return digest(item["urn"] if isinstance(item, dict) and item.get("urn") else item)
+    return json_hash(item["urn"] if isinstance(item, dict) and item.get("urn") else item)
 
 
 class Recipient:

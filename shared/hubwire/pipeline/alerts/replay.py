@@ -1,4 +1,4 @@
-"""Alerts in a replay. Only the newest event of each alert counts, so that none relives its past.
+"""Alerts in a replay. Only the newest event of each alert counts, so that old changes are not sent again.
 
 A replay therefore reads twice: a survey up to the present finds each alert's newest event, and the second
 pass applies those that lie in the period.
@@ -11,7 +11,7 @@ from hubwire.core.errors import ConfigError, PermanentError
 from hubwire.core.event import Event
 from hubwire.pipeline.alerts.gate import AlertGate
 from hubwire.pipeline.alerts.machine import FIRING, PENDING, RESOLVED, Verdict
-from hubwire.pipeline.alerts.store import LIFETIME, digest
+from hubwire.pipeline.alerts.store import LIFETIME, json_hash
 from hubwire.pipeline.alerts.times import time_of
 from hubwire.pipeline.item import BatchItem
 from hubwire.plugins.services import PluginServices
@@ -29,7 +29,7 @@ class ReplayGate(AlertGate):
         super().__init__(runtime)
         self.is_survey = False
         self.newest: dict[str, list[Any]] = {}
-        """The time, sequence and id of each alert's newest event, by a digest of its key."""
+        """The time, sequence and id of each alert's newest event, by a hash of its key."""
         self.set_aside: dict[str, str] = {}
         """By event id: `outdated`, or `pending` if its alert now waits for `for`."""
         self.called: set[str] = set()
@@ -65,16 +65,14 @@ class ReplayGate(AlertGate):
         return super().guard(services, noting, flush)
 
     def _note_newest(self, key: str, verdict: Verdict) -> None:
-        name, entry = (
-            digest(key)[:_ID_LENGTH],
-            [verdict.time, verdict.sequence, verdict.event_id[:_ID_LENGTH]],
-        )
+        name = json_hash(key)[:_ID_LENGTH]
+        entry = [verdict.time, verdict.sequence, verdict.event_id[:_ID_LENGTH]]
         self.newest[name] = max(self.newest.get(name, entry), entry)
         if len(self.newest) > MAX_ALERTS:
             raise ConfigError.of(f"A replay takes at most {MAX_ALERTS:,} alerts. Choose a later --since.")
 
     def _is_outdated(self, key: str, verdict: Verdict) -> bool:
-        newest = self.newest.get(digest(key)[:_ID_LENGTH])
+        newest = self.newest.get(json_hash(key)[:_ID_LENGTH])
         if newest is None or newest[2] != verdict.event_id[:_ID_LENGTH]:
             return True
         stored = self.store.get(key)

@@ -10,7 +10,7 @@ _PROBLEMS_KEPT = 5
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanSummary:
     """A stored format: each field is a key of the state item. Times are those at which scans began."""
 
     time: float = 0
@@ -28,17 +28,17 @@ class ScanLog:
         self._state = state
         self._key = f"{slug(pipeline)}#policy", "scan"
 
-    def read(self) -> Scan:
+    def read(self) -> ScanSummary:
         return _parse(read(self._state, self._key).value)
 
-    def change(self, step: Callable[[Scan], Scan]) -> Scan:
+    def change(self, step: Callable[[ScanSummary], ScanSummary]) -> ScanSummary:
         def apply(value: Value) -> Value | None:
             before = _parse(value)
             return None if (after := step(before)) == before else asdict(after)
 
         return _parse(update(self._state, self._key, apply).value)
 
-    def begin(self, time: float) -> Scan:
+    def begin(self, time: float) -> ScanSummary:
         """Return the newest scan, which is this one unless a later one has begun."""
         return self.change(
             lambda scan: replace(scan, time=time, fired={}, problems=[]) if time > scan.time else scan
@@ -47,19 +47,21 @@ class ScanLog:
     def admit(self, batch: str, wanted: int, cap: int) -> int:
         """How many of a batch's new alerts may fire."""
 
-        def count(scan: Scan) -> Scan:
+        def count(scan: ScanSummary) -> ScanSummary:
             room = cap - sum(number for name, number in scan.fired.items() if name != batch)
             return replace(scan, fired=scan.fired | {batch: min(wanted, room)}) if room > 0 else scan
 
         return self.change(count).fired.get(batch, 0)
 
     def report(self, time: float, problem: str) -> None:
-        def add(scan: Scan) -> Scan:
+        def add(scan: ScanSummary) -> ScanSummary:
             is_new = scan.time == time and problem not in scan.problems
             return replace(scan, problems=[*scan.problems, problem][:_PROBLEMS_KEPT]) if is_new else scan
 
         self.change(add)
 
 
-def _parse(value: Value) -> Scan:
-    return Scan(**{known.name: value[known.name] for known in fields(Scan) if known.name in value})
+def _parse(value: Value) -> ScanSummary:
+    return ScanSummary(
+        **{known.name: value[known.name] for known in fields(ScanSummary) if known.name in value}
+    )

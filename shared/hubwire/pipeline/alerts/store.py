@@ -44,7 +44,7 @@ class AlertStore:
 
     def partition(self, key: str) -> str:
         """Holds the alert, and what each recipient was told of it."""
-        return self._prefix + digest(key)
+        return self._prefix + json_hash(key)
 
     def get(self, key: str) -> StoredAlert:
         return _parse(key, read(self.state, (self.partition(key), "alert")).value)
@@ -89,7 +89,7 @@ class AlertStore:
 
     def mend_index(self, alerts: list[Alert]) -> None:
         """Write the entries that a process, killed after it changed an alert, has left out of date."""
-        wanted = {(self._index, digest(alert.key)): alert for alert in alerts}
+        wanted = {(self._index, json_hash(alert.key)): alert for alert in alerts}
         stored = self.state.get_many(list(wanted))
         for place, alert in wanted.items():
             entry = stored[place].value if place in stored else {}
@@ -119,7 +119,7 @@ class AlertStore:
         # The alert is read after the entry, so of two writers the one with the newer state wins.
         entry = update(
             self.state,
-            (self._index, digest(key)),
+            (self._index, json_hash(key)),
             lambda _: _entry(self.get(key).alert),
             lifetime=lambda entry: None if entry else 1,
         ).value
@@ -127,9 +127,8 @@ class AlertStore:
             return
 
         def bring_forward(value: Value) -> Value | None:
-            return (
-                value | {"at": wake_at} if value and (value["at"] is None or wake_at < value["at"]) else None
-            )
+            is_earlier = value and (value["at"] is None or wake_at < value["at"])
+            return value | {"at": wake_at} if is_earlier else None
 
         update(self.state, self._next, bring_forward)
 
@@ -140,7 +139,7 @@ class AlertStore:
                 yield entry
 
 
-def digest(value: Any) -> str:
+def json_hash(value: Any) -> str:
     return hex_digest(jsonio.ascii_text(value))
 
 

@@ -1,4 +1,4 @@
-"""When an event happened, by its own account."""
+"""Reads the time at which an event happened from its own fields."""
 
 from contextlib import suppress
 from datetime import UTC, datetime

@@ -15,8 +15,8 @@ from hubwire.core.outcome import Failure
 from hubwire.core.parallel import chunks, in_order
 from hubwire.core.record import file_record
 from hubwire.pipeline.alerts import machine
-from hubwire.pipeline.alerts.machine import FIRING, MANUAL, Alert, Change, Timing
-from hubwire.pipeline.alerts.store import AlertStore, digest
+from hubwire.pipeline.alerts.machine import FIRING, MANUAL, Alert, AlertTiming, Change
+from hubwire.pipeline.alerts.store import AlertStore, json_hash
 from hubwire.stores.base import Stores
 from hubwire.stores.failures import FailureStore
 
@@ -31,7 +31,7 @@ class Waker:
         self._queue = FailureStore(pipeline, stores)
         self._threads = stores.concurrency
 
-    def wake(self, timing: Timing, now: float, has_time: Callable[[], bool]) -> int:
+    def wake(self, timing: AlertTiming, now: float, has_time: Callable[[], bool]) -> int:
         """Queue what is due, oldest first, and return how many changes that made."""
         if not self.store.may_be_due(now):
             return 0
@@ -72,4 +72,4 @@ class Waker:
 
     def _letter(self, change: Change, content: bytes, now: float) -> FailedRecord:
         record = file_record("alert", change["change"], content)
-        return FailedRecord(self._queue.pipeline, digest(change), DUE, now, record, meta={"alert": change})
+        return FailedRecord(self._queue.pipeline, json_hash(change), DUE, now, record, meta={"alert": change})

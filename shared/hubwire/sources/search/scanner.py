@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from hubwire.clients.search import Page, search
+from hubwire.clients.search import SearchPage, search
 from hubwire.config.search_source import SearchSource
 from hubwire.core.deadline import Deadline
 from hubwire.core.errors import HubwireError, PermanentError
@@ -137,10 +137,10 @@ class Scanner:
         self._change_scan(partial(self._move_past, page, Counts.of(map(verdicts.get, seen))))
         return True
 
-    def _search(self, deadline: Deadline) -> Page:
+    def _search(self, deadline: Deadline) -> SearchPage:
         scan = self.scan
 
-        def read() -> Page:
+        def read() -> SearchPage:
             return search(self._services.datahub_client(), self._scope, self._page_size, scan.after)
 
         try:
@@ -159,7 +159,7 @@ class Scanner:
                 error.args = (f"{summary} {outlook} {error}",)
             raise
 
-    def _move_past(self, page: Page, counts: Counts, scan: Scan) -> None:
+    def _move_past(self, page: SearchPage, counts: Counts, scan: Scan) -> None:
         scan.after, scan.searched, scan.moved_at = page.after, page.after is None, self._runtime.clock.now()
         scan.pages += 1
         scan.entities += len(page.urns)
@@ -177,10 +177,8 @@ class Scanner:
             try:
                 seen = None if doubt else self._seen(scan)
             except LostPageError:
-                seen, doubt = (
-                    None,
-                    "The list of what the scan has seen is incomplete, so it resolved nothing.",
-                )
+                seen = None
+                doubt = "The list of what the scan has seen is incomplete, so it resolved nothing."
             with deadline.in_force():
                 if seen is not None:
                     seen.look_up(str(entry.get("entity", entry["key"])) for entry in alerts.store.entries())
