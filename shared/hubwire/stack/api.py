@@ -7,9 +7,9 @@ from hubwire.core.errors import Problem
 from hubwire.core.names import slug
 from hubwire.pipeline.plan import Plan
 from hubwire.stack import console, needs
-from hubwire.stack.cfn import Condition, Json, Parts, allow, attribute, policy, ref, resource, sub, when
+from hubwire.stack.cfn import Condition, Json, Parts, allow, arn, attribute, policy, ref, resource, sub, when
 from hubwire.stack.cluster import NETWORK_ACTIONS, stack_access
-from hubwire.stack.shared import by_slug, function, grants
+from hubwire.stack.shared import by_slug, function, grants, on_keys, switch_mappings
 
 MAX_INBOXES = 8
 """Their queues' and secrets' names go into the function's environment, which holds 4 KB."""
@@ -68,16 +68,11 @@ def api_parts(plans: list[Plan], has_console: Condition) -> Parts:
 
 def _pipeline_state() -> list[Json]:
     """What the console may do with pipelines' state. Patterns keep the role small with many pipelines."""
-
-    def on(operation: str, *items: str) -> Json:
-        condition = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"*#{item}" for item in items]}}
-        return allow(f"dynamodb:{operation}", attribute("StateTable"), condition)
-
     return [
-        on("GetItem", "control", "poll", "parked", "scores"),
-        on("PutItem", "control"),
-        on("Query", "alerts"),
-        on("BatchGetItem", "alert#*"),
+        on_keys("dynamodb:GetItem", ["*#control", "*#poll", "*#parked", "*#scores"]),
+        on_keys("dynamodb:PutItem", ["*#control"]),
+        on_keys("dynamodb:Query", ["*#alerts"]),
+        on_keys("dynamodb:BatchGetItem", ["*#alert#*"]),
     ]
 
 
@@ -85,12 +80,8 @@ def _pause_policy(plans: list[Plan]) -> Json:
     """A managed policy, because it names every pipeline's function and a role's own policies share 10 KB."""
     if not plans:
         return {}
-    mappings = "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*"
     functions = [attribute(f"{needs.logical_name(plan.file)}Function") for plan in plans]
-    statement = allow(
-        "lambda:UpdateEventSourceMapping", sub(mappings), {"ArnEquals": {"lambda:FunctionArn": functions}}
-    )
-    properties = {"Roles": [ref("ApiRole")], "PolicyDocument": policy([statement])}
+    properties = {"Roles": [ref("ApiRole")], "PolicyDocument": policy([switch_mappings(functions)])}
     return {"ApiPausePolicy": resource("AWS::IAM::ManagedPolicy", properties)}
 
 
@@ -111,7 +102,7 @@ def _gateway() -> Json:
         "Action": "lambda:InvokeFunction",
         "FunctionName": ref("ApiFunction"),
         "Principal": "apigateway.amazonaws.com",
-        "SourceArn": sub("arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*"),
+        "SourceArn": sub(arn("execute-api", "${Api}/*")),
     }
     return {
         "Api": resource("AWS::ApiGatewayV2::Api", {"Name": ref("AWS::StackName"), "ProtocolType": "HTTP"}),

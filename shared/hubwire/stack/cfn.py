@@ -20,6 +20,10 @@ class Parts:
     def __or__(self, other: "Parts") -> "Parts":
         return Parts(self.resources | other.resources, self.outputs | other.outputs)
 
+    def with_outputs(self, *logical_ids: str) -> "Parts":
+        """Add an output for each of these resources, under the same name."""
+        return self | Parts(outputs={name: {"Value": ref(name)} for name in logical_ids})
+
     def only_if(self, condition: Condition) -> "Parts":
         if isinstance(condition, bool):
             return self if condition else Parts()
@@ -40,6 +44,11 @@ def attribute(resource_id: str, name: str = "Arn") -> Json:
 
 def sub(text: str) -> Any:
     return {"Fn::Sub": text} if "${" in text else text
+
+
+def arn(service: str, name: str) -> str:
+    """An ARN in the stack's account and region, as text for `sub`."""
+    return f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{name}"
 
 
 def when(condition: Condition, then: Any, otherwise: Any = NOTHING) -> Any:

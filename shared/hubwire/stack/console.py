@@ -4,15 +4,13 @@ from typing import Any
 
 from hubwire.jobs.sync.state import BLOB_PREFIX
 from hubwire.pipeline.plan import Plan
-from hubwire.stack.cfn import Json, allow, attribute, policy, ref, resource, sub
+from hubwire.stack.cfn import Json, allow, arn, attribute, policy, ref, resource, sub
 from hubwire.stack.needs import logical_name
 from hubwire.stack.parameters import CONSOLE_SETTINGS
 from hubwire.stack.shared import CONSUME
 from hubwire.stack.sync import state_access
 from hubwire.stores import backstop
 from hubwire.stores.failures import ARCHIVE, LARGE_RECORDS
-
-_STACK = "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*"
 
 
 def variables() -> Json:
@@ -31,7 +29,7 @@ def statements(plans: list[Plan]) -> list[Any]:
         allow("sqs:SendMessage", attribute("SyncQueue")),
         allow("s3:DeleteObject", sub(f"${{Bucket.Arn}}/{BLOB_PREFIX}/*")),
         allow(["kms:Decrypt", "kms:Encrypt"], attribute("TokenKey")),
-        allow("cloudformation:DescribeStacks", sub(_STACK)),
+        allow("cloudformation:DescribeStacks", sub(arn("cloudformation", "stack/${AWS::StackName}/*"))),
         *(_for_pipelines(plans) if plans else []),
     ]
 

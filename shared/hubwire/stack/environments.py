@@ -9,7 +9,6 @@ from hubwire.stack import overrides
 from hubwire.stack.cfn import Json, ref
 
 PARAMETER = "HubwireEnv"
-_HEADER = "# Written by `hubwire stack` for the environment {}. Make your own changes in {}.\n"
 
 
 def template_path(environment: str | None) -> Path:
@@ -17,7 +16,8 @@ def template_path(environment: str | None) -> Path:
 
 
 def header(environment: str | None) -> str:
-    return _HEADER.format(environment, overrides.FILE_NAME) if environment else ""
+    origin = f"for the environment {environment}" if environment else "from layers/config"
+    return f"# Written by `hubwire stack` {origin}. Make your own changes in {overrides.FILE_NAME}.\n"
 
 
 def sam_sections(environment: str) -> str:

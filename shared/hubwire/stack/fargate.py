@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hubwire.clients import ecs, task_bootstrap
 from hubwire.config.fargate import FargateSettings
-from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, ref, resource, sub, when
+from hubwire.stack.cfn import NOTHING, Json, Parts, allow, arn, attribute, ref, resource, sub, when
 from hubwire.stack.shared import log_group, own_secret, role, write_logs
 
 IMAGE = "public.ecr.aws/lambda/python:3.12"
@@ -45,7 +45,7 @@ class Tasks:
         layers = list(map(ref, self.layers))
         name = f"/hubwire/${{AWS::StackName}}/{self._id('Layers')}"
         bootstrap = [
-            allow("ssm:GetParameter", _arn("ssm", f"parameter{name}")),
+            allow("ssm:GetParameter", sub(arn("ssm", f"parameter{name}"))),
             allow("lambda:GetLayerVersion", layers),
         ]
         current_layers = {
@@ -62,7 +62,7 @@ class Tasks:
             self._id("ExecutionRole"): role(list(self._execution_statements()), "ecs-tasks"),
             **{definition.logical_id: self._definition(definition) for definition in self.definitions},
         }
-        return Parts(resources, {key: {"Value": ref(key)} for key in map(self._id, ("Role", "Logs"))})
+        return Parts(resources).with_outputs(self._id("Role"), self._id("Logs"))
 
     def function_variables(self) -> Json:
         if not self.definitions:
@@ -79,7 +79,7 @@ class Tasks:
         if not self.definitions:
             return []
         in_cluster = {"ArnEquals": {"ecs:cluster": attribute(CLUSTER)}}
-        families = [_arn("ecs", f"task-definition/{_family(entry)}:*") for entry in self.definitions]
+        families = [sub(arn("ecs", f"task-definition/{_family(entry)}:*")) for entry in self.definitions]
         roles = [attribute(self._id(name)) for name in ("Role", "ExecutionRole")]
         secret = ["secretsmanager:GetSecretValue", "secretsmanager:PutSecretValue"]
         return [
@@ -87,7 +87,7 @@ class Tasks:
             allow(
                 "iam:PassRole", roles, {"StringEquals": {"iam:PassedToService": "ecs-tasks.amazonaws.com"}}
             ),
-            allow(["ecs:DescribeTasks", "ecs:StopTask"], _arn("ecs", f"task/${{{CLUSTER}}}/*")),
+            allow(["ecs:DescribeTasks", "ecs:StopTask"], sub(arn("ecs", f"task/${{{CLUSTER}}}/*"))),
             allow(secret, ref(self._id("Secret"))) if self.has_secret else NOTHING,
         ]
 
@@ -148,15 +148,11 @@ class Tasks:
 
 def cluster_parts() -> Parts:
     """A cluster costs nothing while no task runs."""
-    return Parts({CLUSTER: resource("AWS::ECS::Cluster", {})}, {CLUSTER: {"Value": ref(CLUSTER)}})
+    return Parts({CLUSTER: resource("AWS::ECS::Cluster", {})}).with_outputs(CLUSTER)
 
 
 def _family(definition: TaskDefinition) -> str:
     return ecs.family("${AWS::StackName}", definition.name)
-
-
-def _arn(service: str, name: str) -> Any:
-    return sub(f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{name}")
 
 
 def _variable(name: str, value: Any) -> Any:

@@ -3,11 +3,12 @@
 import json
 
 from hubwire.core.metrics import NAMESPACE, UNCHECKED
+from hubwire.core.names import slug
 from hubwire.pipeline.plan import Plan
 from hubwire.stack.cfn import NOTHING, Parts, allow, ref, sub
 from hubwire.stack.monitoring import alarm
 from hubwire.stack.needs import logical_name
-from hubwire.stack.shared import function, name_in_sub, read_control, schedule
+from hubwire.stack.shared import function, name_in_sub, on_keys, schedule
 
 
 def health_parts(plans: list[Plan]) -> Parts:
@@ -19,9 +20,11 @@ def health_parts(plans: list[Plan]) -> Parts:
     while any(logical_name(plan.file).startswith(prefix) for plan in plans):
         prefix = f"Stack{prefix}"
     watches_silence = any(plan.file.lambda_settings.max_silence for plan in enabled)
-    scanning = [plan.file.name for plan in enabled if plan.source.needs.scans]
+    # Whether each pipeline is paused or stopped, and how each policy's last scan went.
+    keys = [f"{slug(plan.file.name)}#control" for plan in enabled]
+    keys += [f"{slug(plan.file.name)}#poll" for plan in enabled if plan.source.needs.scans]
     statements = [
-        read_control([plan.file.name for plan in enabled], scanning),
+        on_keys("dynamodb:GetItem", keys, "StringEquals"),
         # Neither can be limited to a resource.
         allow("lambda:ListEventSourceMappings", "*"),
         allow("cloudwatch:GetMetricStatistics", "*") if watches_silence else NOTHING,

@@ -8,12 +8,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from hubwire.config.project import load_all, sync_paths
-from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.jobs.sync.sources import is_isolated
 from hubwire.stack.find_python import MISSING, VERSION, find_python
-from hubwire.stack.needs import CONFIG, EXTRA_REQUIREMENTS, enabled_plugins, stack_variables
+from hubwire.stack.needs import EXTRA_REQUIREMENTS, enabled_plugins, enabled_syncs
 from hubwire.stack.shipped import PACKAGE, shipped
 
 log = logging.getLogger("hubwire")
@@ -54,15 +52,12 @@ def _needs(project: Path) -> tuple[bool, bool, bool]:
     daemon = any(spec.needs_daemon for spec in specs)
     sdk = daemon or any(spec.needs_sdk for spec in specs)
     uv = any(spec.built_in and spec.model_with("task") for spec in specs)
-    paths = sync_paths(project / CONFIG)
-    for file in (
-        file for values in stack_variables(project) for file in load_all(SyncFile, paths, values)[0]
-    ):
+    for file in enabled_syncs(project):
         # An invalid file is left for `validate` to report.
         with suppress(ConfigError):
-            if file.enabled and is_isolated(file):
+            if is_isolated(file):
                 uv = True
-            elif file.enabled and file.recipe.transformers:
+            elif file.recipe.transformers:
                 sdk = True
     return sdk, daemon, uv
 

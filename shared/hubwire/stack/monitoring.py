@@ -40,8 +40,7 @@ def monitoring_parts(plans: list[Plan], syncs: list[SyncFile], has_console: Cond
     for file in (file for file in syncs if file.enabled):
         resources |= _sync_alarms(f"{logical_name(file)}Sync", file.name, slug(file.name))
     saved = Parts(_sync_alarms("SavedSyncs", SAVED_SYNCS, "A sync that was saved through the API"))
-    outputs = {name: {"Value": ref(name)} for name in ("AlarmTopic", "Dashboard")}
-    return Parts(resources, outputs) | saved.only_if(has_console)
+    return Parts(resources).with_outputs("AlarmTopic", "Dashboard") | saved.only_if(has_console)
 
 
 def _sync_alarms(prefix: str, name: str, subject: str) -> Json:

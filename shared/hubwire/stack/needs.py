@@ -23,6 +23,7 @@ from hubwire.pipeline.source import ScheduledSource
 from hubwire.plugins.binding import PluginRef, source_plugin
 from hubwire.plugins.contract import Permission
 from hubwire.plugins.spec import PluginSpec
+from hubwire.stack.cfn import arn
 from hubwire.stack.environments import deployed_environments
 
 CONFIG = Path("layers/config")
@@ -149,22 +150,27 @@ def _plugin_obstacles(plugin: PluginRef, file: ConfigFile, project: Path) -> Ite
         yield file.document.problem(plugin.at, message)
 
 
-def stack_variables(project: Path) -> list[Variables]:
+def _stack_variables(project: Path) -> list[Variables]:
     """Those of each deployed environment. The layer serves all, since its build is told of none."""
     return list(map(Variables.for_stack, deployed_environments(project, project / CONFIG)))
 
 
+def enabled_syncs(project: Path) -> Iterator[SyncFile]:
+    """The project's enabled recipes, once for each environment."""
+    paths = sync_paths(project / CONFIG)
+    for variables in _stack_variables(project):
+        yield from (file for file in load_all(SyncFile, paths, variables)[0] if file.enabled)
+
+
 def enabled_plugins(project: Path) -> list[PluginRef]:
     """The plugins of the project's enabled files. Invalid files are left for `validate` to report."""
-    return [plugin for variables in stack_variables(project) for plugin in _plugins(project, variables)]
-
-
-def _plugins(project: Path, variables: Variables) -> list[PluginRef]:
-    plans = plan_files([project / CONFIG], variables)[0] if (project / CONFIG).is_dir() else []
-    plugins = [plugin for plan in plans if plan.file.enabled for plugin in plan.plugins]
-    for file in load_all(SyncFile, sync_paths(project / CONFIG), variables)[0]:
+    plugins: list[PluginRef] = []
+    for variables in _stack_variables(project):
+        plans = plan_files([project / CONFIG], variables)[0] if (project / CONFIG).is_dir() else []
+        plugins += [plugin for plan in plans if plan.file.enabled for plugin in plan.plugins]
+    for file in enabled_syncs(project):
         with suppress(ConfigError):
-            plugins += filter(None, [source_plugin(file)] if file.enabled else [])
+            plugins += filter(None, [source_plugin(file)])
     return plugins
 
 
@@ -204,15 +210,13 @@ def _unresolved(needed: list[Permission]) -> bool:
 
 
 def _permission(reference: Reference) -> Permission:
-    name, is_arn = reference.name, reference.name.startswith("arn:")
-    arn_prefix = "arn:${AWS::Partition}:%s:${AWS::Region}:${AWS::AccountId}"
+    name = reference.name
     if reference.service == "ssm":
-        return Permission(
-            "ssm:GetParameter", name if is_arn else f"{arn_prefix % 'ssm'}:parameter/{name.lstrip('/')}"
-        )
-    # Secrets Manager ends each ARN with six random characters.
-    arn = name if is_arn else f"{arn_prefix % 'secretsmanager'}:secret:{name}-??????"
-    return Permission("secretsmanager:GetSecretValue", arn)
+        action, by_name = "ssm:GetParameter", arn("ssm", f"parameter/{name.lstrip('/')}")
+    else:
+        # Secrets Manager ends each ARN with six random characters.
+        action, by_name = "secretsmanager:GetSecretValue", arn("secretsmanager", f"secret:{name}-??????")
+    return Permission(action, name if name.startswith("arn:") else by_name)
 
 
 def texts_at(file: ConfigFile, blocks: list[KeyPath]) -> list[str]:

@@ -12,7 +12,17 @@ from hubwire.stack import needs
 from hubwire.stack.cfn import NOTHING, Json, Parts, allow, attribute, policy, ref, resource, sub, when
 from hubwire.stack.cluster import own_access, stack_access
 from hubwire.stack.fargate import TaskDefinition, Tasks
-from hubwire.stack.shared import CONSUME, function, grants, name_in_sub, on_state, own_secret, queue, schedule
+from hubwire.stack.shared import (
+    CONSUME,
+    function,
+    grants,
+    name_in_sub,
+    on_state,
+    own_secret,
+    queue,
+    schedule,
+    switch_mappings,
+)
 from hubwire.stores.base import MAX_MESSAGES
 from hubwire.stores.failures import ARCHIVE, LARGE_RECORDS
 
@@ -38,31 +48,29 @@ class PipelineResources:
         self._tasks = Tasks(self._id, definitions, has_secret=True)
 
     def parts(self) -> Parts:
-        window = batching.retry_batching_window(self._plan)
+        prefix, window = self._id, batching.retry_batching_window(self._plan)
         retries = self._from_queue(
             "RetryQueue", batching.retry_batch_size(self._plan), batching.RETRY_POLLERS
         )
         resources = {
-            "DeadLetterQueue": queue({}),
-            "RetryQueue": self._retry_queue(window),
-            **({"Secret": own_secret()} if self._has_secret else {}),
-            **{name.removeprefix(self._id): value for name, value in self._function().items()},
-            "StopPolicy": self._stop_policy(),
-            "RetryMapping": self._mapping(retries | {"MaximumBatchingWindowInSeconds": window}),
+            f"{prefix}DeadLetterQueue": queue({}),
+            f"{prefix}RetryQueue": self._retry_queue(window),
+            **({f"{prefix}Secret": own_secret()} if self._has_secret else {}),
+            **self._function(),
+            f"{prefix}StopPolicy": self._stop_policy(),
+            f"{prefix}RetryMapping": self._mapping(retries | {"MaximumBatchingWindowInSeconds": window}),
             **(self._inbox() if self._needs.inbox else {}),
-            **(self._schedule() if needs.is_scheduled(self._plan) else {}),
+            **(schedule(prefix) if needs.is_scheduled(self._plan) else {}),
             **dict(self._topic_mapping(route, topic) for route, topic in self._plan.routes.items()),
         }
-        outputs = {
-            OUTPUT_SUFFIX: {"Description": "Read by `hubwire status` and `dlq`.", "Value": self._address()}
-        }
+        address = {"Description": "Read by `hubwire status` and `dlq`.", "Value": self._address()}
+        outputs = {prefix + OUTPUT_SUFFIX: address}
         if self._has_secret:
-            outputs["Secret"] = {
+            outputs[f"{prefix}Secret"] = {
                 "Description": "Put the pipeline's variables here, as JSON.",
                 "Value": self._ref("Secret"),
             }
-        sections = ({self._id + name: value for name, value in part.items()} for part in (resources, outputs))
-        return Parts(*sections) | self._tasks.parts()
+        return Parts(resources, outputs) | self._tasks.parts()
 
     def _ref(self, name: str) -> Json:
         return ref(self._id + name)
@@ -154,10 +162,6 @@ class PipelineResources:
         routes = self._plan.routes or self._plan.source.routes
         return self._kafka.statements(list(routes.values()), list(map(self._group, (*routes, "fetch"))))
 
-    def _schedule(self) -> Json:
-        resources = schedule(self._id, "rate(1 minute)", json.dumps({"source": "aws.scheduler"}))
-        return {name.removeprefix(self._id): value for name, value in resources.items()}
-
     def _inbox(self) -> Json:
         """The inbox needs no redrive policy: the function parks an event after four tries."""
         fifo = {
@@ -167,18 +171,13 @@ class PipelineResources:
         }
         source = self._from_queue("InboxQueue", min(batching.batch_size(self._plan), MAX_MESSAGES), 10)
         return {
-            "InboxQueue": queue(fifo | {"VisibilityTimeout": 2 * self._settings.timeout}),
-            "InboxMapping": self._mapping(source) | {"DependsOn": f"{self._id}StopPolicy"},
+            f"{self._id}InboxQueue": queue(fifo | {"VisibilityTimeout": 2 * self._settings.timeout}),
+            f"{self._id}InboxMapping": self._mapping(source) | {"DependsOn": f"{self._id}StopPolicy"},
         }
 
     def _stop_policy(self) -> Json:
         """This policy is separate from the role because it names the function, which depends on the role."""
-        mappings = "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*"
-        own_function = {"ArnEquals": {"lambda:FunctionArn": self._arn("Function")}}
-        statements = [
-            allow("lambda:ListEventSourceMappings", "*"),
-            allow("lambda:UpdateEventSourceMapping", sub(mappings), own_function),
-        ]
+        statements = [allow("lambda:ListEventSourceMappings", "*"), switch_mappings(self._arn("Function"))]
         properties = {
             "PolicyName": "stop",
             "Roles": [self._ref("Role")],
@@ -209,5 +208,5 @@ class PipelineResources:
             **self._kafka.mapping_source(),
         }
         # CloudFormation reports success for a changed topic and changes nothing, so a new topic is a new id.
-        name = f"{route.title().replace('_', '')}Mapping{short_hash(topic)}"
+        name = f"{self._id}{route.title().replace('_', '')}Mapping{short_hash(topic)}"
         return name, self._mapping(properties, DependsOn=f"{self._id}StopPolicy")

@@ -17,8 +17,8 @@ from hubwire.config.sync_file import Packages, Recipe, RestSink, RunLimits, Sche
 from hubwire.pipeline.source import source_classes
 from hubwire.plugins.registry import ACTION, FILTER, SYNC_SOURCE, TRANSFORMER, known_plugins
 from hubwire.plugins.spec import PluginKind, PluginSpec
+from hubwire.stack.cfn import Json
 
-Json = dict[str, Any]
 Models = dict[str, type[BaseModel]]
 
 _VARIABLE = {"type": "string", "pattern": r"\$"}

@@ -1,17 +1,17 @@
 """The resources that everything shares, and builders for those that pipelines and syncs both have."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from hubwire.core.names import slug
 from hubwire.plugins.contract import Permission
-from hubwire.stack.cfn import Json, Parts, allow, attribute, policy, ref, resource, sub, when
+from hubwire.stack.cfn import Json, Parts, allow, arn, attribute, policy, ref, resource, sub, when
 from hubwire.stack.needs import STACK_VARIABLES
 from hubwire.stores.failures import LARGE_RECORDS
 
 RUNTIME = "python3.12"
 ARCHITECTURE = "x86_64"
+_TICK = json.dumps({"source": "aws.scheduler"})
 CONSUME = [
     f"sqs:{name}"
     for name in ("ChangeMessageVisibility", "DeleteMessage", "GetQueueAttributes", "ReceiveMessage")
@@ -42,9 +42,7 @@ def shared_parts() -> Parts:
             {"NotificationConfiguration": {"EventBridgeConfiguration": {"EventBridgeEnabled": True}}},
         ),
     }
-    return Parts(
-        resources, {name: {"Value": ref(name)} for name in ("StateTable", "Bucket", "BackstopBucket")}
-    )
+    return Parts(resources).with_outputs("StateTable", "Bucket", "BackstopBucket")
 
 
 def queue(properties: Json) -> Json:
@@ -118,7 +116,7 @@ def grants(permissions: list[Permission]) -> Iterator[Json]:
         yield allow(needed.action, sub(needed.resource), condition)
 
 
-def schedule(prefix: str, rate: str, event: Any) -> Json:
+def schedule(prefix: str, rate: str = "rate(1 minute)", event: Any = _TICK) -> Json:
     """A schedule that calls `<prefix>Function`, and its role."""
     target = {
         "Arn": attribute(f"{prefix}Function"),
@@ -134,16 +132,22 @@ def schedule(prefix: str, rate: str, event: Any) -> Json:
 
 
 def on_state(operations: list[str], *prefixes: str) -> Json:
-    """Allows these DynamoDB operations on the items whose partition key begins with one of `prefixes`."""
-    condition = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"{prefix}*" for prefix in prefixes]}}
-    return allow([f"dynamodb:{name}" for name in operations], attribute("StateTable"), condition)
+    """Allow these DynamoDB operations on the items whose partition key begins with one of `prefixes`."""
+    return on_keys([f"dynamodb:{name}" for name in operations], [f"{prefix}*" for prefix in prefixes])
 
 
-def read_control(pipelines: list[str], polled: Sequence[str] = ()) -> Json:
-    """Allows reading whether these pipelines are paused or stopped, and how some of them last polled."""
-    keys = [f"{slug(name)}#control" for name in pipelines] + [f"{slug(name)}#poll" for name in polled]
-    condition = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": keys}}
-    return allow("dynamodb:GetItem", attribute("StateTable"), condition)
+def on_keys(actions: str | list[str], keys: list[str], operator: str = "StringLike") -> Json:
+    """Allow these IAM actions on the state items whose partition key matches one of `keys`."""
+    condition = {f"ForAllValues:{operator}": {"dynamodb:LeadingKeys": keys}}
+    return allow(actions, attribute("StateTable"), condition)
+
+
+def switch_mappings(functions: Json | list[Json]) -> Json:
+    """Allow switching the mappings of these functions off and on."""
+    mappings = sub(arn("lambda", "event-source-mapping:*"))
+    return allow(
+        "lambda:UpdateEventSourceMapping", mappings, {"ArnEquals": {"lambda:FunctionArn": functions}}
+    )
 
 
 def name_in_sub(name: str) -> str:

@@ -1,6 +1,5 @@
 """The one function, queue and schedule that all syncs share."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -100,10 +99,10 @@ def sync_parts(files: list[SyncFile], has_console: Condition) -> Parts:
         **{secret: own_secret() for secret in secrets.values()},
         **function("Sync", "sync", (memory, timeout), stack_access().vpc_config(), variables, statements),
         "SyncMapping": resource("AWS::Lambda::EventSourceMapping", mapping),
-        **schedule("Sync", "rate(1 minute)", json.dumps({"source": "aws.scheduler"})),
+        **schedule("Sync"),
     }
-    outputs = {name: {"Value": ref(name)} for name in ("SyncQueue", *secrets.values())}
-    return Parts(resources, outputs).only_if(bool(files) or has_console) | tasks.parts()
+    parts = Parts(resources).with_outputs("SyncQueue", *secrets.values())
+    return parts.only_if(bool(files) or has_console) | tasks.parts()
 
 
 def _needs_of_function(file: SyncFile) -> tuple[int, int]:

@@ -33,9 +33,6 @@ log = logging.getLogger("hubwire")
 MAX_RESOURCES = 500
 MAX_BYTES = 1_000_000
 _MENTION = re.compile(r'(?<=")[\w.:-]+(?=")|(?<=\$\{)\w+(?=\})')
-_HEADER = (
-    f"# Written by `hubwire stack` from layers/config. Make your own changes in {overrides.FILE_NAME}.\n"
-)
 
 
 def render_template(project: Path, environment: str | None = None) -> str:
@@ -73,7 +70,7 @@ def _render(
     if (resources := len(template["Resources"])) > MAX_RESOURCES:
         raise _too_large(project, plans, f"{resources} resources", MAX_RESOURCES)
     template = _without_unused(template)
-    header = environments.header(environment) or _HEADER
+    header = environments.header(environment)
     text = header + yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=120, default_flow_style=False)
     if len(text) > MAX_BYTES:
         raise _too_large(project, plans, f"{len(text):,} bytes", MAX_BYTES)
