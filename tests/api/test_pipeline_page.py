@@ -8,7 +8,7 @@ import boto3
 import pytest
 
 from hubwire.api.access import Person
-from hubwire.api.pipeline_bodies import Resume
+from hubwire.api.bodies import Resume
 from hubwire.api.pipeline_directory import PipelineDirectory
 from hubwire.api.pipelines import PipelineRoutes
 from hubwire.api.replies import RefusalError

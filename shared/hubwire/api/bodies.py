@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     Field,
     StrictBool,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -17,6 +18,7 @@ from pydantic import (
 
 from hubwire.config.timing import Timing
 from hubwire.core.settings import StrictModel, seconds_in
+from hubwire.ops.outcomes import Period
 from hubwire.plugins.api_settings import Address, Endpoint, Name, SourceApiSettings
 from hubwire.plugins.registry import SYNC_SOURCE, built_in_plugins
 
@@ -44,7 +46,7 @@ def _every(every: str) -> str:
     return every
 
 
-def _is_none(value: object) -> bool:
+def is_none(value: object) -> bool:
     return value is None
 
 
@@ -77,10 +79,10 @@ else:
 
 class Settings(StrictModel):
     enabled: StrictBool = Field(False, description="True tests both connections and queues a run.")
-    cron: str | None = Field(None, exclude_if=_is_none, description="Five fields, in place of `every`.")
-    timezone: str | None = Field(None, exclude_if=_is_none, description="Of `cron`. Default: UTC.")
+    cron: str | None = Field(None, exclude_if=is_none, description="Five fields, in place of `every`.")
+    timezone: str | None = Field(None, exclude_if=is_none, description="Of `cron`. Default: UTC.")
     every: Annotated[str, Field(examples=["1h"]), AfterValidator(_every)] | None = Field(
-        None, exclude_if=_is_none, description="Default: 1h, unless there is a `cron`."
+        None, exclude_if=is_none, description="Default: 1h, unless there is a `cron`."
     )
     source: Source
     destination: Destination
@@ -137,9 +139,39 @@ class Removal(StrictModel):
     revision: int | None = Field(None, description=_REVISION)
 
 
-class Page(StrictModel):
+class PageQuery(StrictModel):
     offset: int = Field(0, ge=0)
 
 
-class Redrive(StrictModel):
+class OutcomesQuery(StrictModel):
+    period: Period = "24h"
+
+
+class Resume(StrictModel):
+    skip: StrictBool = Field(False, description="Dead-letter the record that stopped the pipeline.")
+
+
+class _LetterFilter(StrictModel):
+    cause: str | None = Field(None, min_length=1, max_length=64, description="The `id` of a cause.")
+    asset: Annotated[str, StringConstraints(strip_whitespace=True)] | None = Field(
+        None,
+        min_length=1,
+        max_length=2000,
+        description="A whole URN, or part of one in any case. For admins.",
+    )
+
+
+class LettersQuery(_LetterFilter, PageQuery):
+    pass
+
+
+class RedriveMatching(_LetterFilter):
+    before: float = Field(
+        allow_inf_nan=False,
+        description="The `as_of` of a list. Later letters stay, such as those that have failed again.",
+    )
+
+
+class RedriveByIds(StrictModel):
     ids: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field(min_length=1, max_length=PAGE)
+    skip_missing: StrictBool = Field(False, description="Redrive the rest if some no longer exist.")

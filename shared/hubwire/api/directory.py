@@ -12,12 +12,14 @@ from hubwire.config.sync_file import SOURCE, SyncFile
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import Problem
 from hubwire.core.names import slug
+from hubwire.core.parallel import in_order
 from hubwire.jobs import lease
 from hubwire.jobs.sync.definitions import Definition, Definitions
 from hubwire.jobs.sync.state import SyncState, SyncStores
 from hubwire.ops.attention import Assessment, assess_sync
 
 _IDENTITY = ("platform_instance", "env")
+_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,12 @@ class SyncDirectory:
     def saved(self) -> list[Definition]:
         return [saved for saved in self.definitions.of(self.stores.names()).values() if saved.settings]
 
-    def entries(self) -> list[SyncEntry]:
-        files = {name: SyncEntry(file) for name, file in self.files().items()}
-        entries = files | {saved.name: self.entry(saved) for saved in self.saved()}
-        return [entries[name] for name in sorted(entries)]
+    def with_states(self) -> list[tuple[SyncEntry, SyncState]]:
+        """Every sync, in the order of their names."""
+        by_name = {name: SyncEntry(file) for name, file in self.files().items()}
+        by_name |= {saved.name: self.entry(saved) for saved in self.saved()}
+        entries = [by_name[name] for name in sorted(by_name)]
+        return list(zip(entries, in_order(self.state, entries, _READERS), strict=True))
 
     def entry(self, definition: Definition) -> SyncEntry:
         return SyncEntry(self.definitions.recipe(definition), definition)
@@ -70,10 +74,9 @@ class SyncDirectory:
     def assess(self, entry: SyncEntry, state: SyncState) -> Assessment:
         return assess_sync(_with_pending_save(entry, state), entry.recipe, self.clock.now())
 
-    def summary(self, entry: SyncEntry, state: SyncState | None = None) -> views.SyncSummary:
+    def summary(self, entry: SyncEntry, state: SyncState) -> views.SyncSummary:
         recipe, settings = entry.recipe, entry.definition and entry.definition.settings
-        timing, state = recipe.schedule, state or self.state(entry)
-        assessment = self.assess(entry, state)
+        timing, assessment = recipe.schedule, self.assess(entry, state)
         return views.SyncSummary(
             id=slug(recipe.name),
             name=recipe.name,

@@ -6,7 +6,7 @@ from typing import Any
 
 import pybase64
 
-from hubwire.api import bodies, pipeline_bodies, views
+from hubwire.api import bodies, views
 from hubwire.api.access import Person
 from hubwire.api.operations import operation
 from hubwire.api.pipeline_directory import PipelineDirectory
@@ -35,7 +35,7 @@ class LetterRoutes:
     _assets: dict[str, str | None] = field(default_factory=dict)
 
     @operation("GET", "/pipelines/{pipeline}/dead-letters", "member")
-    def list_letters(self, person: Person, pipeline: str, query: pipeline_bodies.LetterPage) -> views.Letters:
+    def list_letters(self, person: Person, pipeline: str, query: bodies.LettersQuery) -> views.Letters:
         """List a pipeline's dead letters, or those of one cause or asset."""
         if query.asset and person.role != "admin":
             raise RefusalError(403, "Only admins can search by asset, since the asset is part of the event.")
@@ -74,13 +74,13 @@ class LetterRoutes:
         return views.OpenLetter(**vars(_summary(latest, person, events)), **content)
 
     @operation("POST", "/pipelines/{pipeline}/redrives", "admin", 202)
-    def redrive(self, person: Person, pipeline: str, body: pipeline_bodies.RedriveByIds) -> views.Redriven:
+    def redrive(self, person: Person, pipeline: str, body: bodies.RedriveByIds) -> views.Redriven:
         """Park dead letters again, for the pipeline to deliver.
 
         If one of them does not exist, none is redriven, unless `skip_missing` is true.
         """
         target, wanted = self.directory.find(pipeline), list(dict.fromkeys(body.ids))
-        letters, prospects = _letters(target), _prospects(target)
+        letters, delay = _letters(target), _delay(target)
         matches = _find(letters, wanted)
         missing = sorted(set(wanted) - {match.letter.id for match in matches})
         if missing and not body.skip_missing:
@@ -89,18 +89,18 @@ class LetterRoutes:
         # First, because some may have gone by the time that a store fails.
         person.audit("redrive", target.name, letters=ids)
         letters.redrive(matches)
-        return views.Redriven(redriven=ids, missing=missing if body.skip_missing else None, **prospects)
+        return views.Redriven(redriven=ids, missing=missing if body.skip_missing else None, **delay)
 
     @operation("POST", "/pipelines/{pipeline}/redrives/matching", "admin", 202)
     def redrive_matching(
-        self, person: Person, pipeline: str, body: pipeline_bodies.RedriveMatching
+        self, person: Person, pipeline: str, body: bodies.RedriveMatching
     ) -> views.RedriveProgress:
         """Redrive the dead letters of a cause or an asset, or all of them, oldest first.
 
         One request does what it has time for. Send the same body again while `more` is true.
         """
         target = self.directory.find(pipeline)
-        search, prospects, began = self._search(target), _prospects(target), target.clock.monotonic()
+        search, delay, began = self._search(target), _delay(target), target.clock.monotonic()
         matches = search.find(Search(body.cause, body.asset, body.before))
         person.audit(
             "redrive", target.name, cause=body.cause, by_asset=bool(body.asset), matching=matches.total
@@ -109,9 +109,7 @@ class LetterRoutes:
         listed_at = target.clock.monotonic()
         until = min(listed_at + max(_SHORTEST_STEP, 3 * (listed_at - began)), began + SECONDS_PER_REQUEST)
         done = replace(search, has_time=lambda: target.clock.monotonic() < until).redrive(matches)
-        return views.RedriveProgress(
-            redriven=done.number, remaining=done.remaining, more=done.more, **prospects
-        )
+        return views.RedriveProgress(redriven=done.number, remaining=done.remaining, more=done.more, **delay)
 
     def _search(self, target: OperatedPipeline) -> LetterSearch:
         until = target.clock.monotonic() + SECONDS_PER_REQUEST
@@ -130,7 +128,7 @@ def _missing(letter_id: str) -> RefusalError:
     return RefusalError(404, f"There is no dead letter {letter_id}. It may have been redriven or dropped.")
 
 
-def _prospects(target: OperatedPipeline) -> dict[str, Any]:
+def _delay(target: OperatedPipeline) -> dict[str, Any]:
     """Why redriven letters will not be delivered at once, if that is so."""
     notice = None
     if halted := halt_of(target.control.read(), enabled=target.enabled):

@@ -8,10 +8,7 @@ from hubwire.api.directory import SyncDirectory
 from hubwire.api.operations import operation
 from hubwire.api.pipeline_directory import PipelineDirectory, pipeline_view
 from hubwire.core.names import slug
-from hubwire.core.parallel import in_order
 from hubwire.ops.attention import assess_pipeline, assess_unreadable_syncs, needing_attention
-
-_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -22,8 +19,7 @@ class OverviewRoutes:
     @operation("GET", "/overview", "member")
     def read_overview(self, person: Person) -> views.Overview:
         """List what needs attention, worst first, and every pipeline and sync."""
-        statuses, entries = self.pipelines.statuses(), self.syncs.entries()
-        syncs = list(zip(entries, in_order(self.syncs.state, entries, _READERS), strict=True))
+        statuses, syncs = self.pipelines.statuses(), self.syncs.with_states()
         unreadable = assess_unreadable_syncs(self.syncs.problems())
         assessments = [*map(assess_pipeline, statuses), *(self.syncs.assess(*sync) for sync in syncs)]
         attention = [

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hubwire.api import bodies, pipeline_bodies, views
+from hubwire.api import bodies, views
 from hubwire.api.access import Person
 from hubwire.api.operations import operation
 from hubwire.api.pipeline_directory import PipelineDirectory, pipeline_view, status_of
@@ -49,7 +49,7 @@ class PipelineRoutes:
         return views.PipelineDetail.model_validate(vars(pipeline_view(status, person)) | more)
 
     @operation("GET", "/pipelines/{pipeline}/outcomes", "member")
-    def read_outcomes(self, pipeline: str, query: pipeline_bodies.Outcomes) -> views.Outcomes:
+    def read_outcomes(self, pipeline: str, query: bodies.OutcomesQuery) -> views.Outcomes:
         """Count a pipeline's outcomes over time.
 
         A parked event is counted again when it ends, and on a stack also at each try that leaves it parked.
@@ -61,7 +61,7 @@ class PipelineRoutes:
         return views.Outcomes.model_validate({"step_seconds": STEPS[query.period][0], "points": points})
 
     @operation("GET", "/pipelines/{pipeline}/alerts", "member")
-    def list_alerts(self, person: Person, pipeline: str, query: bodies.Page) -> views.Alerts:
+    def list_alerts(self, person: Person, pipeline: str, query: bodies.PageQuery) -> views.Alerts:
         """List the alerts that are firing or pending."""
         target = self.directory.find(pipeline)
         store, now = AlertStore(target.stores.state, target.name), target.clock.now()
@@ -86,7 +86,7 @@ class PipelineRoutes:
         return pipeline_view(status_of(target), person)
 
     @operation("POST", "/pipelines/{pipeline}/resume", "admin", refusals=(409,))
-    def resume_pipeline(self, person: Person, pipeline: str, body: pipeline_bodies.Resume) -> views.Pipeline:
+    def resume_pipeline(self, person: Person, pipeline: str, body: bodies.Resume) -> views.Pipeline:
         """Continue after a pause or a stop.
 
         It is refused while the backstop holds batches of the pipeline, which have to go first.

@@ -14,10 +14,7 @@ from hubwire.api.access import Gate, Person, asking_issuer
 from hubwire.api.bodies import SOURCES
 from hubwire.api.directory import SyncDirectory
 from hubwire.api.operations import operation, operations_of
-from hubwire.api.probes import Probes
 from hubwire.api.replies import RefusalError, reply
-from hubwire.api.saving import Saving
-from hubwire.api.syncs import SyncRoutes
 from hubwire.clients.public import origin
 from hubwire.core import jsonio
 from hubwire.core.errors import UnavailableError
@@ -34,15 +31,11 @@ _POLICY = (
 class Site:
     gate: Gate
     directory: SyncDirectory
-    pipeline_routes: Sequence[object]
-    """Built once, so that all routers share what they remember."""
+    groups: Sequence[object]
+    """Objects with `@operation` methods. They are built once, so all routers share what they remember."""
 
     def add_routes(self, app: APIGatewayHttpResolver) -> None:
-        directory = self.directory
-        probes = Probes(directory.definitions, directory.clock)
-        operations = operations_of(
-            self, SyncRoutes(directory), Saving(directory), probes, *self.pipeline_routes
-        )
+        operations = operations_of(self, *self.groups)
         for route in operations:
             route.add_route(app, self.gate)
         document = cache(lambda: openapi.document(operations))

@@ -9,10 +9,7 @@ from hubwire.api.drafts import require_runnable
 from hubwire.api.operations import operation
 from hubwire.api.replies import RefusalError
 from hubwire.config.saved_sync import SavedSync
-from hubwire.core.parallel import in_order
 from hubwire.jobs import schedule
-
-_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -22,7 +19,7 @@ class SyncRoutes:
     @operation("GET", "/syncs", "member")
     def list_syncs(self) -> views.Syncs:
         """List the syncs, each with its status."""
-        return views.Syncs(syncs=list(in_order(self.directory.summary, self.directory.entries(), _READERS)))
+        return views.Syncs(syncs=[self.directory.summary(*sync) for sync in self.directory.with_states()])
 
     @operation("GET", "/syncs/{sync}", "member")
     def read_sync(self, sync: str) -> views.Sync:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hubwire.api.access import Role
-from hubwire.api.bodies import Settings
+from hubwire.api.bodies import Settings, is_none
 from hubwire.ops.attention import Assessment, Health, Kind, Level
 from hubwire.ops.outline import StepKind
 from hubwire.ops.status import Halt
@@ -255,25 +255,21 @@ class OpenLetter(Letter):
     record_text: str | None = Field(None, description="The record as indented JSON, with exact numbers.")
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
-class _Prospects(BaseModel):
+class _Delay(BaseModel):
     """Its fields are left out if the letters will be delivered at once."""
 
     model_config = ConfigDict(defer_build=True)
 
-    halted: Halt | None = Field(None, exclude_if=_is_none)
-    notice: str | None = Field(None, exclude_if=_is_none, description="What the letters are waiting for.")
+    halted: Halt | None = Field(None, exclude_if=is_none)
+    notice: str | None = Field(None, exclude_if=is_none, description="What the letters are waiting for.")
 
 
-class Redriven(_Prospects):
+class Redriven(_Delay):
     redriven: list[str]
-    missing: list[str] | None = Field(None, exclude_if=_is_none, description="Only with `skip_missing`.")
+    missing: list[str] | None = Field(None, exclude_if=is_none, description="Only with `skip_missing`.")
 
 
-class RedriveProgress(_Prospects):
+class RedriveProgress(_Delay):
     redriven: int = Field(description="By this request.")
     remaining: int
     more: bool = Field(description="Whether to send the request again.")

@@ -9,7 +9,10 @@ from hubwire.api.letters import LetterRoutes
 from hubwire.api.overview import OverviewRoutes
 from hubwire.api.pipeline_directory import PipelineDirectory
 from hubwire.api.pipelines import PipelineRoutes
+from hubwire.api.probes import Probes
+from hubwire.api.saving import Saving
 from hubwire.api.site import Site
+from hubwire.api.syncs import SyncRoutes
 from hubwire.clients.oidc import Issuer
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_all, load_usable, pipeline_paths, sync_paths
@@ -38,8 +41,9 @@ def build_site(wiring: Wiring, local_token: str | None) -> Site:
         wiring.clock,
     )
     pipelines = _pipelines(wiring)
-    routes = [OverviewRoutes(pipelines, directory), PipelineRoutes(pipelines), LetterRoutes(pipelines)]
-    return Site(Gate(_oidc(wiring), local_token), directory, routes)
+    for_syncs = [SyncRoutes(directory), Saving(directory), Probes(directory.definitions, wiring.clock)]
+    for_pipelines = [OverviewRoutes(pipelines, directory), PipelineRoutes(pipelines), LetterRoutes(pipelines)]
+    return Site(Gate(_oidc(wiring), local_token), directory, [*for_syncs, *for_pipelines])
 
 
 def _oidc(wiring: Wiring) -> Oidc | None:
