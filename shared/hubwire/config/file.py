@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -38,6 +39,10 @@ class ConfigFile(ABC):
     @property
     @abstractmethod
     def name(self) -> str: ...
+
+    @cached_property
+    def source_type(self) -> str:
+        return str(self.shape.value(("source", "type")))
 
     @property
     def path(self) -> Path:

@@ -50,10 +50,6 @@ class PipelineFile(ConfigFile):
         return self._identity.enabled
 
     @cached_property
-    def source_type(self) -> str:
-        return str(self.shape.value(("source", "type")))
-
-    @cached_property
     def topic_routes(self) -> dict[str, str]:
         """The topics that the file names, by route."""
         return self.shape.read((*SOURCE, "topic_routes"), TopicRoutes).model_dump(exclude_none=True)

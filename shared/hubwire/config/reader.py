@@ -33,8 +33,8 @@ class SettingsReader(NamedTuple):
     def value(self, at: KeyPath, only: Collection[str] | None = None) -> Any:
         """A block, or some of its keys, with every variable filled in."""
         data, deferred = self._expand(at, only)
-        for path in deferred:
-            raise self.document.error(path, "cannot come from a secret. Set it in variables.yaml.")
+        if deferred:
+            raise self.document.error(deferred[0], "cannot come from a secret. Set it in variables.yaml.")
         return data
 
     def read(self, at: KeyPath, model: type[Model], *, part: bool = False) -> Model:

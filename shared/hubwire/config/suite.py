@@ -26,11 +26,15 @@ class CatalogChange(StrictModel):
     change: Catalog = Field(description="Aspects that a person sets in DataHub now; null removes one.")
 
 
-class Scan(StrictModel):
+class ScanNow(StrictModel):
     scan: Literal["now"] = Field(description="Makes a policy scan the catalog, outside its schedule.")
 
 
-STEPS: dict[str, type[Wait | CatalogChange | Scan]] = {"wait": Wait, "change": CatalogChange, "scan": Scan}
+STEPS: dict[str, type[Wait | CatalogChange | ScanNow]] = {
+    "wait": Wait,
+    "change": CatalogChange,
+    "scan": ScanNow,
+}
 """What a case's `events` can hold besides events, by its key."""
 
 

@@ -138,7 +138,7 @@ class SyncFile(ConfigFile):
     @cached_property
     def schedule(self) -> Schedule:
         schedule = self.shape.read((), Schedule, part=True)
-        for key in sorted({"cron", "every"} & schedule.model_fields_set) if schedule.after else ():
+        if schedule.after and (key := min({"cron", "every"} & schedule.model_fields_set, default=None)):
             raise self.document.error(("after",), f"cannot be combined with `{key}`. Keep one of them.")
         if schedule.limits.duration > _LONGEST_ON_FARGATE:
             raise self.document.error(("limits", "duration"), "can be at most 24h, with `fargate:`.")
@@ -170,10 +170,6 @@ class SyncFile(ConfigFile):
     @property
     def enabled(self) -> bool:
         return self.schedule.enabled
-
-    @property
-    def source_type(self) -> str:
-        return str(self.shape.value(("source", "type")))
 
     @property
     def destination(self) -> KeyPath:

@@ -67,8 +67,8 @@ class HealthHandler:
             results[name] = {IMPAIRED: int(bool(faults))}
             if max_silence:
                 results[name][SILENT] = int(silent)
-            telemetry.publish_counts(results[name], Pipeline=name)
-        telemetry.publish_counts({UNCHECKED: len(event["pipelines"]) - len(results)})
+            telemetry.publish_metrics(results[name], Pipeline=name)
+        telemetry.publish_metrics({UNCHECKED: len(event["pipelines"]) - len(results)})
         return results
 
 

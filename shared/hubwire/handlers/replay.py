@@ -118,6 +118,7 @@ def ask_function(function: Function, request: Json) -> Json:
     try:
         response = jsonio.loads(function.invoke({"source": SOURCE, "version": VERSION, "request": request}))
     except BatchFailedError as error:
+        # A release from before replays fails the call as an unknown event, and only its text tells so.
         raise HubwireError(
             _OTHER_RELEASE if "This is not an event from" in str(error) else str(error)
         ) from None

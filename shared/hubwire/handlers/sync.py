@@ -54,7 +54,7 @@ def sync_service(wiring: Wiring) -> SyncService:
     environment = wiring.environment
     secrets = environment.by_slug("HUBWIRE_SYNC_SECRETS")
     saved = definitions(wiring)
-    ecs = None if environment.sam_local else Ecs.from_environment(wiring.aws, environment.values)
+    ecs = Ecs.from_environment(wiring.aws, environment.values)
     tasks = SyncTasks(ecs, saved.stores, wiring.clock) if ecs or environment.function_name else None
     return SyncService(environment.config_dir, wiring.variables, secrets, saved, wiring.clock, tasks)
 
@@ -88,7 +88,7 @@ class SyncHandler(Handler):
     def _publish_health(self, name: str, failing: bool, overdue: bool) -> None:
         # A stack without the API should not pay for these metrics.
         if name != SAVED_SYNCS or self._environment.get("HUBWIRE_TOKEN_KEY"):
-            self._telemetry.publish_counts({FAILING: int(failing), OVERDUE: int(overdue)}, Sync=name)
+            self._telemetry.publish_metrics({FAILING: int(failing), OVERDUE: int(overdue)}, Sync=name)
 
     def _work(self, body: str, context: Any) -> None:
         seconds = context.get_remaining_time_in_millis() / 1000 if context else _LONGEST_INVOCATION

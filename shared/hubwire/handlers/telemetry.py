@@ -84,11 +84,8 @@ class Telemetry:
                 return error
         return BatchFailedError(f"{name}: {message}").with_traceback(error.__traceback__)
 
-    def publish_counts(self, counts: Mapping[str, int], **dimensions: str) -> None:
-        self._publish(counts, **dimensions)
-
     def publish_parked_age(self, pipeline: str, seconds: float) -> None:
-        self._publish({PARKED_AGE: seconds}, Pipeline=pipeline)
+        self.publish_metrics({PARKED_AGE: seconds}, Pipeline=pipeline)
         sys.stdout.flush()
 
     def publish(self, pipeline: str, report: Report, now: float) -> None:
@@ -100,13 +97,13 @@ class Telemetry:
             metrics[EVENT_AGE] = max(now - report.oldest_timestamp / 1000, 0)
         if report.stopped is not None:
             metrics[STOPPED] = report.stopped
-        self._publish(metrics | report.gauges, Pipeline=pipeline)
+        self.publish_metrics(metrics | report.gauges, Pipeline=pipeline)
         for action, counts in report.by_action.items():
             named = {OUTCOME_METRICS[outcome]: count for outcome, count in counts.items() if count}
-            self._publish(named, Pipeline=pipeline, Action=action)
+            self.publish_metrics(named, Pipeline=pipeline, Action=action)
 
-    def _publish(self, metrics: Mapping[str, float], **names: str) -> None:
-        """Write one line in CloudWatch's embedded metric format."""
+    def publish_metrics(self, metrics: Mapping[str, float], **names: str) -> None:
+        """Write one line in CloudWatch's embedded metric format. `names` are its dimensions."""
         if not metrics:
             return
         dimensions = {"Stack": self._stack} | {dimension: slug(name) for dimension, name in names.items()}

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from hubwire.config.document import Document, KeyPath
 from hubwire.config.reader import SettingsReader
-from hubwire.config.suite import STEPS, Case, Catalog, CatalogChange, Scan, Wait
+from hubwire.config.suite import STEPS, Case, Catalog, CatalogChange, ScanNow, Wait
 from hubwire.config.variables import Variables
 from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import BatchFailedError, ConfigError, DecodeError, HubwireError
@@ -29,7 +29,7 @@ from hubwire.sources.search.state import ScanStore
 from hubwire.testing.datahub import PERSON, DataHub
 from hubwire.testing.wire import TIMESTAMP
 
-Step = Wait | CatalogChange | Scan | list[Record] | dict[str, Any]
+Step = Wait | CatalogChange | ScanNow | list[Record] | dict[str, Any]
 """A list is a file's records, and a dict is an event that is written in the case."""
 _POLL_EVERY = 60
 
@@ -64,7 +64,7 @@ def steps_of(document: Document, at: KeyPath, case: Case, plan: Plan) -> list[St
         raise document.error(
             (*at, "expect", "score"), "needs a pipeline with `alert:` on the `search` source."
         )
-    steps: list[Step] = [Scan(scan="now")] if scans else []
+    steps: list[Step] = [ScanNow(scan="now")] if scans else []
     for index, entry in enumerate(case.events):
         place = (*at, "events", index)
         if kind := None if isinstance(entry, str) else next(filter(STEPS.__contains__, entry), None):
@@ -108,7 +108,7 @@ class Timeline:
                     ScanStore(self._runtime.stores.state, self._runtime.name).ask(accept_fewer=False)
                     self._scan_at = self._clock.now()
                     self._wait(0)
-        if any(isinstance(step, Wait | Scan) for step in steps):
+        if any(isinstance(step, Wait | ScanNow) for step in steps):
             self._count_parked()
 
     def _first_time(self, steps: list[Step]) -> float:
