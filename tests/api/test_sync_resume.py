@@ -2,7 +2,7 @@
 
 import pytest
 
-from hubwire.cli import sync_health
+from hubwire.cli import sync_health, sync_operate
 from hubwire.jobs.sync.state import OVERDUE_AFTER
 
 
@@ -33,9 +33,11 @@ def test_a_stacks_sync_is_overdue_by_its_deployed_schedule(
         (path,) = (project.config / "syncs").iterdir()
         path.unlink()
     monkeypatch.setattr("hubwire.cli.targets.targets_in_stack", lambda *_: [])
-    monkeypatch.setattr(sync_health, "describe_stack", lambda *_: ({}, {"SyncQueue": "queue"}))
+    monkeypatch.setattr("hubwire.cli.targets.describe_stack", lambda *_: ({}, {"SyncQueue": "queue"}))
     monkeypatch.setattr(
-        sync_health, "stores_in_stack", lambda session, *_: sync_health.stores_here(session, read_only=False)
+        sync_health,
+        "stores_in_scope",
+        lambda scope, **_: sync_operate.stores_here(scope.session, read_only=False),
     )
 
     sync_schedule.clock.advance(3600 + OVERDUE_AFTER)

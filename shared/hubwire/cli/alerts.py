@@ -2,14 +2,13 @@
 
 import io
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hubwire.cli.commands import group, with_environment
-from hubwire.cli.operate import Pipeline
-from hubwire.cli.session import AsJson, print_json, print_table, printable
-from hubwire.cli.targets import Operation, Region, StackName
+from hubwire.cli.session import print_json, print_table
+from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
 from hubwire.core.errors import ConfigError
 from hubwire.core.failed_record import is_millis, iso_time
 from hubwire.core.names import suggest
@@ -25,14 +24,7 @@ AsCsv = Annotated[bool, typer.Option("--csv", help="Print the alerts as CSV, for
 _COLUMNS = ("pipeline", "state", "since", "due", "silenced_until", "key")
 
 
-def list_(
-    pipeline: Annotated[
-        str | None, typer.Argument(help="A pipeline's name, or its file. Default: all.")
-    ] = None,
-    as_csv: AsCsv = False,
-    *,
-    operation: Operation,
-) -> None:
+def list_(pipeline: PipelineOrAll = None, as_csv: AsCsv = False, *, operation: Operation) -> None:
     """Show the alerts that are firing or pending. CSV and JSON add a policy's owners and domains.
 
     Example: hubwire alerts list production_has_owners --stack hubwire --csv
@@ -57,7 +49,7 @@ def list_(
 
 
 def silence(
-    pipeline: Pipeline,
+    pipeline: PipelineName,
     key: AlertKey,
     duration: Annotated[str, typer.Option("--for", help="How long, like 2h or 7d. 0s ends a silence.")],
     *,
@@ -76,17 +68,17 @@ def silence(
     target, waker = _find(operation, pipeline, key)
     waker.silence(key, until)
     result = {"pipeline": target.name, "key": key, "silenced_until": iso_time(until)}
-    _conclude(operation, result, f"{key} is silenced until {iso_time(until)}.")
+    operation.report(result, f"{key} is silenced until {iso_time(until)}.")
 
 
-def resolve(pipeline: Pipeline, key: AlertKey, operation: Operation) -> None:
+def resolve(pipeline: PipelineName, key: AlertKey, operation: Operation) -> None:
     """Resolve an alert, and tell its destinations. A newer failing event fires it again.
 
     Example: hubwire alerts resolve failed_checks urn:li:assertion:fresh --stack hubwire
     """
     target, waker = _find(operation, pipeline, key)
     queued = waker.resolve(key, operation.session.clock.now())
-    _conclude(operation, {"pipeline": target.name, "key": key, "state": RESOLVED}, f"{key} is resolved.")
+    operation.report({"pipeline": target.name, "key": key, "state": RESOLVED}, f"{key} is resolved.")
     if queued and target.control.read().why_halted:
         operation.session.tell("Its destinations are told when the pipeline resumes.")
     elif queued and not target.function:
@@ -98,18 +90,13 @@ app = group("List, silence and resolve alerts. Alone, it lists them.", list_, si
 
 @app.callback(invoke_without_command=True, no_args_is_help=False)
 @with_environment
-def _list_by_default(
-    context: typer.Context,
-    stack: StackName = None,
-    region: Region = None,
-    as_json: AsJson = False,
-    as_csv: AsCsv = False,
-) -> None:
+def _list_by_default(operation: Operation, as_csv: AsCsv = False) -> None:
+    context = operation.context
     if context.invoked_subcommand is None:
-        list_(as_csv=as_csv, operation=Operation(context, stack, region, as_json))
+        list_(as_csv=as_csv, operation=operation)
     else:
         # Otherwise `alerts --stack X resolve` would act on the local store.
-        given = {"stack": stack, "region": region, "as_json": as_json, "as_csv": as_csv}
+        given = {name: context.params[name] for name in ("stack", "region", "as_json", "as_csv")}
         context.default_map = {
             context.invoked_subcommand: {name: value for name, value in given.items() if value}
         }
@@ -132,10 +119,3 @@ def _find(operation: Operation, pipeline: str, key: str) -> tuple[OperatedPipeli
         hint = hint if hint.endswith("?") else "`hubwire alerts` lists those that it has."
         raise ConfigError.of(f"{target.name} has no firing or pending alert {key}. {hint}")
     return target, waker
-
-
-def _conclude(operation: Operation, result: dict[str, Any], sentence: str) -> None:
-    if operation.as_json:
-        print_json(result)
-    else:
-        print(printable(sentence))

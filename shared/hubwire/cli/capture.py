@@ -10,7 +10,7 @@ import typer
 
 from hubwire.cli.period import Since, Until, period_of, read_period
 from hubwire.cli.session import count, print_json, progress_bar
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import Operation, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.links import urn_in
 from hubwire.core.period import whole_second
@@ -20,7 +20,7 @@ from hubwire.pipeline.plan import plan_pipeline
 
 
 def capture(
-    pipeline: Annotated[str, typer.Argument(help="A pipeline's file, or its name in layers/config.")],
+    pipeline: PipelinePath,
     *,
     since: Since,
     until: Until = None,

@@ -8,8 +8,7 @@ from typing import Any
 
 import typer
 
-from hubwire.cli.environments import Env, Local, choice_of, in_environment
-from hubwire.cli.session import session_of
+from hubwire.cli.environments import Env, Local, in_environment
 
 Command = Callable[..., None]
 
@@ -21,9 +20,7 @@ def group(description: str, *commands: Command) -> typer.Typer:
         help=description, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     for command in commands:
-        app.command(command.__name__.rstrip("_").replace("_", "-"))(
-            with_environment(_with_shared_options(command))
-        )
+        app.command(command.__name__.rstrip("_").replace("_", "-"))(with_environment(command))
     app.callback()(with_environment(lambda: None))
     return app
 
@@ -33,6 +30,7 @@ def with_environment(command: Command) -> Command:
 
     A command that declares `env` itself is given the name, which need not exist yet.
     """
+    command = _with_shared_options(command)
     own = inspect.signature(command).parameters
 
     @wraps(command)
@@ -49,9 +47,9 @@ def with_environment(command: Command) -> Command:
         if context.invoked_subcommand or "env" in own:
             command(**given)
             return
-        with in_environment(session_of(context), choice_of(context, env, local=local)) as stack:
+        with in_environment(context, env, local=local) as stack:
             if "stack" in own:
-                given["stack"] = context.params["stack"] = stack
+                given["stack"] = stack
             command(**given)
 
     added = [

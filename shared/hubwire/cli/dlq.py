@@ -52,10 +52,12 @@ class _Selection:
         before = _moment("--older-than", filters.older_than, now)
         after = _moment("--newer-than", filters.newer_than, now)
         query = LetterQuery(ids, filters.error, before, after, filters.cause, filters.asset, filters.action)
-        found = [(target, target.dead_letters.find(query)) for target in scope.targets(filters.pipeline)]
-        self.targets = [target for target, matches in found if matches]
-        self._by_store = [(target.dead_letters, matches) for target, matches in found if matches]
-        letters = (match.letter for _, matches in self._by_store for match in matches)
+        targets = scope.targets(filters.pipeline)
+        self._matches = [
+            (target, matches) for target in targets if (matches := target.dead_letters.find(query))
+        ]
+        self.targets = [target for target, _ in self._matches]
+        letters = (match.letter for _, matches in self._matches for match in matches)
         self.letters = sorted(letters, key=lambda letter: letter.failed_at)
         for wanted in ids:
             named = {letter.id for letter in self.letters if letter.id.startswith(wanted)}
@@ -63,14 +65,12 @@ class _Selection:
                 raise ConfigError.of(f"{count(len(named), 'dead letter')} with an id that begins {wanted}.")
 
     def apply(
-        self, change: Callable[[DeadLetters, list[StoredLetter]], None], done: str, as_json: bool
+        self, change: Callable[[DeadLetters, list[StoredLetter]], None], done: str, operation: Operation
     ) -> None:
-        for store, matches in self._by_store:
-            change(store, matches)
-        if as_json:
-            print_json({done: [letter.id for letter in self.letters]})
-        else:
-            print(f"{count(len(self.letters), 'letter')} {done}.")
+        for target, matches in self._matches:
+            change(target.dead_letters, matches)
+        ids = [letter.id for letter in self.letters]
+        operation.report({done: ids}, f"{count(len(ids), 'letter')} {done}.")
 
 
 def _moment(option: str, age: str | None, now: float) -> float | None:
@@ -156,7 +156,7 @@ def redrive(ids: Ids = None, *, filters: Filters, operation: Operation) -> None:
     Example: hubwire dlq redrive --stack hubwire --pipeline pii_alerts
     """
     selection = _Selection(operation, filters, ids)
-    selection.apply(DeadLetters.redrive, "redriven", operation.as_json)
+    selection.apply(DeadLetters.redrive, "redriven", operation)
     for target in selection.targets:
         if halted := halt_of(target.control.read(), enabled=target.enabled):
             operation.session.tell(f"{target.name} is {halted}, so its letters stay parked for now.")
@@ -174,7 +174,7 @@ def drop(ids: Ids = None, *, filters: Filters, yes: Yes = False, operation: Oper
         raise ConfigError.of(
             f"This would delete {count(len(selection.letters), 'letter')} for good. Add --yes."
         )
-    selection.apply(DeadLetters.drop, "dropped", operation.as_json)
+    selection.apply(DeadLetters.drop, "dropped", operation)
 
 
 app = group("List, read, redrive and drop dead letters.", list_, causes, show, export, redrive, drop)

@@ -8,7 +8,6 @@ import typer
 
 from hubwire.cli.session import Session, print_json, printable
 from hubwire.cli.targets import Operation
-from hubwire.clients.aws import Aws
 from hubwire.clients.secrets import AwsSecrets
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
@@ -16,10 +15,8 @@ from hubwire.config.project import is_recipe, load_all, pipeline_paths, sync_pat
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError
 from hubwire.core.names import suggest
-from hubwire.handlers.operating import describe_stack, targets_in_stack
-from hubwire.ops.deployment import Deployment
 from hubwire.ops.doctor import Diagnosis, Finding
-from hubwire.stack.needs import STACK_VARIABLES, logical_name
+from hubwire.stack.needs import logical_name
 
 
 def doctor(
@@ -37,15 +34,10 @@ def doctor(
 
     Example: hubwire doctor pii_alerts --stack hubwire
     """
-    session, stack, region = operation.session, operation.stack, operation.region
+    session, wiring = operation.session, operation.session.wiring
     files, findings = _files(session, names or [])
-    aws, deployment = Aws(region=region), None
-    secrets = AwsSecrets(aws, session.clock)
-    if stack:
-        parameters, outputs = describe_stack(aws, stack)
-        targets = {target.name: target for target in targets_in_stack(session.clock, stack, region)}
-        deployment = Deployment(aws, secrets, parameters, outputs, targets, STACK_VARIABLES)
-    environ, wiring = session.environment.values, session.wiring
+    deployment, secrets = operation.deployment(), AwsSecrets(operation.aws, session.clock)
+    environ = session.environment.values
     for file in files:
         checked = file.with_variables(secrets=secrets)
         if deployment:

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import Session
+from hubwire.cli.session import Session, session_of
 from hubwire.config.environments import (
     DEFAULT,
     ENV_VARIABLE,
@@ -37,22 +36,15 @@ _OTHER_CREDENTIALS = (
 )
 
 
-@dataclass(frozen=True)
-class Choice:
-    """What the user gave: `--env` or else HUBWIRE_ENV, `--stack` or else HUBWIRE_STACK."""
-
-    environment: str | None
-    stack: str | None
-    needs_stack: bool
-
-
 @contextmanager
-def in_environment(session: Session, choice: Choice) -> Iterator[str | None]:
+def in_environment(context: typer.Context, env: str | None, *, local: bool) -> Iterator[str | None]:
     """Set the process's variables for the environment, which plugins and child processes read too.
 
     Yields the stack to act on.
     """
-    name, stack, root = choice.environment, choice.stack, session.environment.config_dir
+    session = session_of(context)
+    root = session.environment.config_dir
+    name, stack = _chosen(context, env, local=local)
     known = environment_names(root) if stack else []
     if name is None and not known:
         yield stack
@@ -70,7 +62,8 @@ def in_environment(session: Session, choice: Choice) -> Iterator[str | None]:
         return
     if owners and name not in owners:
         raise config.error(f"{stack} is the stack of {owners[0]}, not of {name}. Leave out --stack or --env.")
-    if choice.needs_stack and not (stack := stack or config.stack_name(name)):
+    needs_stack = "stack" in context.params and not local
+    if needs_stack and not (stack := stack or config.stack_name(name)):
         raise config.error(
             f"names no stack for {name}. Set stack_name in [{name}.global.parameters], or add --stack NAME, "
             "or --local for the local stores."
@@ -115,8 +108,8 @@ def _process_variables(variables: dict[str, str | None]) -> Iterator[None]:
         assign(before)
 
 
-def choice_of(context: typer.Context, env: str | None, *, local: bool) -> Choice:
-    """Weigh the options. One that is typed wins over a variable of the shell."""
+def _chosen(context: typer.Context, env: str | None, *, local: bool) -> tuple[str | None, str | None]:
+    """The environment and the stack. An option that is typed wins over HUBWIRE_ENV and HUBWIRE_STACK."""
     stack = context.params.get("stack")
     source = context.get_parameter_source("stack")
     if source and source.name == "ENVIRONMENT" and (local or env is not None):
@@ -124,4 +117,4 @@ def choice_of(context: typer.Context, env: str | None, *, local: bool) -> Choice
     if stack and local:
         raise ConfigError.of("Give --stack or --local, not both.")
     name = os.environ.get(ENV_VARIABLE) or None if env is None else env
-    return Choice(name, stack, needs_stack="stack" in context.params and not local)
+    return name, stack

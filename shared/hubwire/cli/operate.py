@@ -6,21 +6,18 @@ import typer
 
 from hubwire.cli.session import count, print_json, print_table, printable, to_the_second
 from hubwire.cli.sync_health import assess_syncs
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
 from hubwire.core.errors import BatchFailedError
 from hubwire.handlers.operating import CheckedProject
 from hubwire.ops.attention import Assessment, Kind, assess_pipeline, needing_attention
 from hubwire.ops.status import OperatedPipeline
 from hubwire.pipeline.scores import read_scores, share
 
-Pipeline = Annotated[str, typer.Argument(help="A pipeline's name, or its file.")]
 _TOLD_AS_REASON: tuple[Kind, ...] = ("stopped", "scan", "poll")
 
 
 def status(
-    pipeline: Annotated[
-        str | None, typer.Argument(help="A pipeline's name, or its file. Default: all.")
-    ] = None,
+    pipeline: PipelineOrAll = None,
     attention: Annotated[
         bool, typer.Option("--attention", help="Show only the pipelines and syncs that need attention.")
     ] = False,
@@ -122,7 +119,7 @@ def _score_row(name: str, score: dict[str, Any]) -> list[str]:
     return [name, score["time"], *counts, share(score["passing"], score["passing"] + score["failing"])]
 
 
-def pause(pipeline: Pipeline, operation: Operation) -> None:
+def pause(pipeline: PipelineName, operation: Operation) -> None:
     """Take no more events until `resume`. They wait at the source, within its retention.
 
     Example: hubwire pause pii_alerts --stack hubwire
@@ -133,7 +130,7 @@ def pause(pipeline: Pipeline, operation: Operation) -> None:
 
 
 def resume(
-    pipeline: Pipeline,
+    pipeline: PipelineName,
     skip: Annotated[
         bool,
         typer.Option(

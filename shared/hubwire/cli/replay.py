@@ -12,7 +12,7 @@ import typer
 
 from hubwire.cli.period import Since, Until, asking, period_of
 from hubwire.cli.session import Session, count, print_json, printable, progress_bar
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import ActionName, Operation, PipelinePath
 from hubwire.clients.mappings import Function
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.period import Period, whole_second
@@ -51,13 +51,13 @@ class _Summary:
 
 
 def replay(
-    pipeline: Annotated[str, typer.Argument(help="A pipeline's file, or its name in layers/config.")],
+    pipeline: PipelinePath,
     *,
     since: Since,
     until: Until = None,
     apply: Annotated[bool, typer.Option("--apply", help="Send. Without it, this is a dry run.")] = False,
     resend: Annotated[bool, typer.Option("--resend", help="Also send what has a receipt.")] = False,
-    action: Annotated[str | None, typer.Option(metavar="NAME", help="Only this entry of `actions:`.")] = None,
+    action: ActionName = None,
     operation: Operation,
 ) -> None:
     """Send what a pipeline missed in a period.

@@ -21,6 +21,7 @@ from hubwire.cli.session import (
     progress_bar,
     session_of,
 )
+from hubwire.cli.targets import PipelinePath
 from hubwire.core.errors import ConfigError, PipelineStoppedError
 from hubwire.core.outcome import Outcome
 from hubwire.decode.files import read_events
@@ -34,7 +35,7 @@ from hubwire.stores.local import Database
 
 def run(
     context: typer.Context,
-    pipeline: Annotated[str, typer.Argument(help="A pipeline's file, or its name in layers/config.")],
+    pipeline: PipelinePath,
     more_events: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     events: Annotated[
         list[Path] | None, typer.Option("--events", metavar="FILE...", help="Read these, not the source.")

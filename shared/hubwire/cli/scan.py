@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.operate import Pipeline
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import Operation, PipelineName
 from hubwire.core.errors import ConfigError
+from hubwire.jobs.poll_state import poll_soon
+from hubwire.sources.search.state import ScanStore
 
 
 def scan(
-    pipeline: Pipeline,
+    pipeline: PipelineName,
     accept_fewer: Annotated[
         bool, typer.Option("--accept-fewer", help="Believe this scan, however few entities it finds.")
     ] = False,
@@ -21,9 +22,6 @@ def scan(
 
     Example: hubwire scan production_has_owners --stack hubwire
     """
-    from hubwire.jobs.poll_state import poll_soon
-    from hubwire.sources.search.state import ScanStore
-
     (target,) = operation.targets(pipeline)
     if not target.enabled:
         raise ConfigError.of(

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from hubwire.cli.sync_operate import stores_here, stores_in_stack
+from hubwire.cli.sync_operate import stores_in_scope
 from hubwire.cli.targets import Scope
-from hubwire.clients.aws import Aws
 from hubwire.config.project import load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
-from hubwire.handlers.operating import describe_stack
 from hubwire.handlers.sync import definitions
 from hubwire.jobs import lease
 from hubwire.ops.attention import Assessment, assess_sync, assess_unreadable_syncs
@@ -15,12 +13,9 @@ from hubwire.ops.attention import Assessment, assess_sync, assess_unreadable_syn
 
 def assess_syncs(scope: Scope) -> list[Assessment]:
     session, now = scope.session, scope.session.clock.now()
-    if not scope.stack:
-        stores = stores_here(session, read_only=True)
-    elif "SyncQueue" in describe_stack(aws := Aws(region=scope.region), scope.stack)[1]:
-        stores = stores_in_stack(session, aws, scope.stack)
-    else:
+    if scope.stack and "SyncQueue" not in scope.outputs:
         return []
+    stores = stores_in_scope(scope, read_only=True)
     files, problems = load_all(SyncFile, sync_paths(session.environment.config_dir), session.wiring.variables)
     saved, names = replace(definitions(session.wiring), stores=stores), stores.names()
     recipes = {file.name: file for file in files} | {

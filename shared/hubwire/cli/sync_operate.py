@@ -6,13 +6,11 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import Session, count, print_json, print_table, printable, to_the_second
-from hubwire.cli.targets import Operation
-from hubwire.clients.aws import Aws
+from hubwire.cli.targets import Operation, Scope
 from hubwire.config.project import load_usable, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError
 from hubwire.core.names import suggest
-from hubwire.handlers.operating import describe_stack
 from hubwire.handlers.sync import aws_sync_stores, local_sync_stores, sync_stores
 from hubwire.jobs import lease, schedule
 from hubwire.jobs.sync.definitions import read_definition
@@ -104,24 +102,23 @@ def stores_here(session: Session, *, read_only: bool) -> SyncStores:
     return sync_stores(session.wiring)
 
 
-def stores_in_stack(session: Session, aws: Aws, stack: str) -> SyncStores:
-    _, outputs = describe_stack(aws, stack)
-    if "SyncQueue" not in outputs:
-        raise ConfigError.of(f"{stack} has no syncs.")
+def stores_in_scope(scope: Scope, *, read_only: bool) -> SyncStores:
+    if not scope.stack:
+        return stores_here(scope.session, read_only=read_only)
+    if "SyncQueue" not in (outputs := scope.outputs):
+        raise ConfigError.of(f"{scope.stack} has no syncs.")
     queue_url, table, bucket = outputs["SyncQueue"], outputs["StateTable"], outputs["Bucket"]
-    return aws_sync_stores(aws, session.clock, queue_url=queue_url, table=table, bucket=bucket)
+    return aws_sync_stores(scope.aws, scope.session.clock, queue_url=queue_url, table=table, bucket=bucket)
 
 
 def _find(operation: Operation, sync: str | None) -> tuple[SyncStores, list[str]]:
-    session, stack = operation.session, operation.stack
+    session = operation.session
     given = [session.sync_file(sync).name] if sync and Path(sync).is_file() else []
-    if stack:
-        stores = stores_in_stack(session, Aws(region=operation.region), stack)
-        known = set(stores.names())
-    else:
-        stores = sync_stores(session.wiring)
+    stores = stores_in_scope(operation, read_only=False)
+    known = set(stores.names())
+    if not operation.stack:
         files = load_usable(SyncFile, sync_paths(session.environment.config_dir), session.wiring.variables)
-        known = {*stores.names(), *given, *(file.name for file in files)}
+        known.update(given, (file.name for file in files))
     if sync is None:
         return stores, sorted(known)
     name = given[0] if given else sync

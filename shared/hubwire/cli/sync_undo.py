@@ -1,26 +1,20 @@
 """hubwire sync undo."""
 
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from hubwire.catalog.wording import in_words
 from hubwire.catalog.writer import Change, WriteOptions
-from hubwire.cli.session import count, print_json, printable, progress_bar
-from hubwire.cli.sync_operate import Name, stores_here, stores_in_stack
-from hubwire.cli.targets import Operation
-from hubwire.clients.aws import Aws
+from hubwire.cli.backfill import print_change
+from hubwire.cli.session import count, print_json, progress_bar
+from hubwire.cli.sync_operate import Name, stores_in_scope
+from hubwire.cli.targets import Apply, Operation
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import HubwireError
 from hubwire.handlers.sync import definitions
 from hubwire.jobs.sync.ownership import undo_sync
 from hubwire.jobs.sync.state import SyncStores
 from hubwire.stores.token_cipher import KmsTokenCipher
-
-Apply = Annotated[bool, typer.Option("--apply", help="Write the changes. Without it, they are only printed.")]
 
 
 def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
@@ -41,10 +35,7 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
         for change in changes:
             totals["changes"] += 1
             totals["soft_deleted"] += change.aspect == "status" and change.after is True
-            if operation.as_json:
-                print_json(asdict(change))
-            else:
-                print(printable(in_words(change)))
+            print_change(change, as_json=operation.as_json)
 
     with progress_bar("entities") as advance:
 
@@ -57,10 +48,8 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
     if operation.as_json:
         print_json({"sync": file.name, "applied": apply, **totals, "refusals": refusals})
     else:
-        examined, changes = (
-            count(totals["examined"], "entity", "entities"),
-            count(totals["changes"], "change"),
-        )
+        examined = count(totals["examined"], "entity", "entities")
+        changes = count(totals["changes"], "change")
         hidden = count(totals["soft_deleted"], "soft delete")
         outcome = (
             "written. The sync is paused" if apply else "to make. --apply writes them, and pauses the sync"
@@ -74,14 +63,10 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
 def _find(operation: Operation, sync: str, *, read_only: bool) -> tuple[SyncFile, SyncStores]:
     """The recipe says how to reach DataHub. It is a file here, or was saved through the API."""
     session = operation.session
-    saved = definitions(session.wiring)
+    saved = replace(definitions(session.wiring), stores=stores_in_scope(operation, read_only=read_only))
     if operation.stack:
-        aws, key = Aws(region=operation.region), session.environment.get("HUBWIRE_TOKEN_KEY")
-        saved = replace(
-            saved, stores=stores_in_stack(session, aws, operation.stack), cipher=KmsTokenCipher(aws, key)
-        )
-    else:
-        saved = replace(saved, stores=stores_here(session, read_only=read_only))
+        key = session.environment.get("HUBWIRE_TOKEN_KEY")
+        saved = replace(saved, cipher=KmsTokenCipher(operation.aws, key))
     if not Path(sync).is_file() and (definition := saved.get(sync)).settings:
         return saved.recipe(definition), saved.stores
     return session.sync_file(sync), saved.stores

@@ -11,7 +11,6 @@ from hubwire.catalog.provenance import Provenance, who_wrote
 from hubwire.catalog.view import existence_aspects
 from hubwire.cli.session import Session, print_json, print_table
 from hubwire.cli.targets import Operation
-from hubwire.clients.aws import Aws
 from hubwire.clients.datahub import DataHubClient
 from hubwire.config.models import DataHubSettings
 from hubwire.config.pipeline_file import PipelineFile
@@ -19,7 +18,6 @@ from hubwire.config.project import load_usable, pipeline_paths, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.names import suggest
-from hubwire.handlers.operating import describe_stack
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.aws import DynamoState
 from hubwire.stores.base import State
@@ -45,7 +43,12 @@ def who(
     folder, variables = session.environment.config_dir, session.wiring.variables
     pipelines = load_usable(PipelineFile, pipeline_paths(folder) if folder.is_dir() else [], variables)
     datahub = _datahub(session, [*pipelines, *load_usable(SyncFile, sync_paths(folder), variables)], via)
-    values = who_wrote(datahub, _state(operation), urn, [file.name for file in pipelines])
+    state: State
+    if operation.stack:
+        state = DynamoState(operation.aws, operation.outputs["StateTable"], session.clock)
+    else:
+        state = session.wiring.state_to_read("")
+    values = who_wrote(datahub, state, urn, [file.name for file in pipelines])
     if not values and not datahub.read({urn: existence_aspects(urn)}):
         raise HubwireError(f"DataHub has nothing for {urn}.")
     if operation.as_json:
@@ -54,15 +57,6 @@ def who(
     print_table(["ASPECT", "VALUE", "WHO"], [[row.aspect, _value(row), _writers(row)] for row in values])
     if not operation.stack and not any(value.writers or value.removed for value in values):
         session.tell("The local store has no record of it. For deployed pipelines and syncs, add --stack.")
-
-
-def _state(operation: Operation) -> State:
-    session = operation.session
-    if not operation.stack:
-        return session.wiring.state_to_read("")
-    aws = Aws(region=operation.region)
-    _, outputs = describe_stack(aws, operation.stack)
-    return DynamoState(aws, outputs["StateTable"], session.clock)
 
 
 def _datahub(session: Session, files: list[PipelineFile | SyncFile], via: str | None) -> DataHubClient:

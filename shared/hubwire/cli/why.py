@@ -12,8 +12,6 @@ from hubwire.cli.period import Since, Until, asking, period_of, read_period
 from hubwire.cli.session import print_json, printable
 from hubwire.cli.targets import Operation
 from hubwire.cli.why_report import format_report
-from hubwire.clients.aws import Aws
-from hubwire.clients.secrets import AwsSecrets
 from hubwire.config.pipeline_file import CONNECTION, PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
 from hubwire.core.errors import ConfigError, HubwireError
@@ -21,9 +19,7 @@ from hubwire.core.links import urn_in
 from hubwire.core.names import suggest
 from hubwire.core.period import Period, whole_second
 from hubwire.core.record import place_of
-from hubwire.handlers.operating import describe_stack
 from hubwire.handlers.replay import LocalReplays
-from hubwire.ops.deployment import Deployment
 from hubwire.ops.status import OperatedPipeline
 from hubwire.ops.why.events import PastEvent, past_event
 from hubwire.ops.why.evidence import Evidence
@@ -33,7 +29,7 @@ from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.pipeline.versions import VersionLog
 from hubwire.sources.history import topics_of
 from hubwire.sources.unread import position_request
-from hubwire.stack.needs import STACK_VARIABLES, logical_name
+from hubwire.stack.needs import logical_name
 from hubwire.stores.local import FILE_NAME, Database
 
 Member = tuple[OperatedPipeline, Plan]
@@ -124,7 +120,7 @@ class _Inquiry:
                 "there is no such config folder, and `why` needs the pipelines' files.", folder
             )
         loaded, problems = load_all(PipelineFile, pipeline_paths(folder), session.wiring.variables)
-        files, deployment = {file.name: file for file in loaded}, self._deployment()
+        files, deployment = {file.name: file for file in loaded}, self._operation.deployment()
         known = list(deployment.targets if deployment else files)
         for name in set(names).difference(known):
             raise ConfigError.of(f"{stack or folder} has no pipeline {name}. {suggest(name, known)}")
@@ -149,17 +145,6 @@ class _Inquiry:
                 # An action's token need not be set here, since no action runs.
                 plan = plan_pipeline(file.switched_on().with_variables(allow_unset=True))
                 yield target, replace(plan, file=file)
-
-    def _deployment(self) -> Deployment | None:
-        operation = self._operation
-        if not operation.stack:
-            return None
-        aws, targets = (
-            Aws(region=operation.region),
-            {target.name: target for target in operation.targets(None)},
-        )
-        secrets = AwsSecrets(aws, self._session.clock)
-        return Deployment(aws, secrets, *describe_stack(aws, operation.stack), targets, STACK_VARIABLES)
 
     def _local_target(self, file: PipelineFile) -> OperatedPipeline:
         session, environment = self._session, self._session.environment
