@@ -104,11 +104,13 @@ def main(calls: int) -> None:
     # An error travels as text, because its class may exist only in this environment.
     try:
         warnings = _check(file, source_type)
-        if job == "test_connection":
+        if job == "check":
+            parent.notify("warn", warnings)
+        elif job == "test_connection":
             _source(parent, file, **task).test_connection()
-        elif job == "ingest":
+        else:
             _ingest(parent, _source(parent, file, **task))
-        parent.send("return", warnings)
+        parent.send("done")
     except ConfigError as error:
         parent.send("invalid", error.problems)
     except HubwireError as error:
@@ -121,7 +123,7 @@ def _ingest(parent: _Parent, source: SdkSource) -> None:
     for group in source.read():
         if group:
             parent.send("group", group)
-    parent.send("return", None)
+    parent.send("done")
     # This reply comes only once DataHub has confirmed every write.
     parent.replies.get()
     source.close(succeeded=True)

@@ -9,7 +9,7 @@ import os
 import pickle
 import re
 import signal
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -42,6 +42,9 @@ importlib.import_module("hubwire.jobs.sync.child").main(int(sys.argv[2]))
 """Gives the child this copy of Hubwire, and none of the packages that are installed beside it."""
 _MAX_OUTPUT = 2000
 
+_Handlers = dict[str, Callable[..., Any]]
+"""The functions that the child can call, by name."""
+
 
 def packages_of(file: SyncFile) -> list[str]:
     """The SDK with the extra for the source's type, unless the recipe's `packages` name the SDK."""
@@ -54,10 +57,11 @@ def packages_of(file: SyncFile) -> list[str]:
 
 def check_in_environment(file: SyncFile) -> list[Problem]:
     """Install the recipe's packages, and have the real classes check its settings. Return the warnings."""
-    with closing(_Child(file, lambda: None)) as child:
+    warnings: list[Problem] = []
+    with closing(_Child(file, {"warn": warnings.extend})) as child:
         child.start("check", {})
-        warnings: list[Problem] = child.result()
-        return warnings
+        child.wait()
+    return warnings
 
 
 class IsolatedSource:
@@ -76,8 +80,7 @@ class IsolatedSource:
         *,
         dry_run: bool,
     ) -> None:
-        self._child = _Child(file, run.time_left)
-        self._child.handlers |= {
+        handlers: _Handlers = {
             "count": run.count,
             "count_table": run.count_table,
             "admits": run.admits,
@@ -85,6 +88,7 @@ class IsolatedSource:
             "request": datahub.request,
             "read": lambda wanted: run.call("DataHub", partial(datahub.read, wanted)),
         }
+        self._child = _Child(file, handlers, run.time_left)
         self._task = {
             "recipe": recipe,
             "dry_run": dry_run,
@@ -105,22 +109,24 @@ class IsolatedSource:
     def test_connection(self) -> None:
         with closing(self._child):
             self._child.start("test_connection", self._task)
-            self._child.result()
+            self._child.wait()
 
     def close(self, *, succeeded: bool) -> None:
         """The child commits its checkpoint only when it is told that every write was confirmed."""
         with closing(self._child):
             if succeeded:
                 self._child.send(None)
-                self._child.result()
+                self._child.wait()
 
 
 class _Child:
-    def __init__(self, file: SyncFile, while_waiting: Callable[[], object]) -> None:
+    def __init__(
+        self, file: SyncFile, handlers: _Handlers, while_waiting: Callable[[], object] = lambda: None
+    ) -> None:
         self._file = file
+        self._handlers = handlers
         self._while_waiting = while_waiting
         self._resources = ExitStack()
-        self.handlers: dict[str, Callable[..., Any]] = {}
 
     def start(self, job: str, task: dict[str, Any]) -> None:
         file, keep = self._file, self._resources.enter_context
@@ -159,8 +165,8 @@ class _Child:
     def close(self) -> None:
         self._resources.close()
 
-    def groups(self) -> Generator[list[Proposal], None, Any]:
-        """Serve the child's calls until it returns. An empty group lets the run notice a pause."""
+    def groups(self) -> Iterator[list[Proposal]]:
+        """Serve the child's calls until it is done. An empty group lets the run notice a pause."""
         while True:
             self._while_waiting()
             match self._receive():
@@ -168,28 +174,24 @@ class _Child:
                     yield []
                 case "group", group:
                     yield group
-                case "return", value:
-                    return value
+                case ("done",):
+                    return
                 case "invalid", problems:
                     redact = self._file.variables.redactor
                     raise ConfigError(*(replace(item, message=redact(item.message)) for item in problems))
                 case "failed", message:
                     raise SyncError(self._file.variables.redactor(message))
                 case "notify", name, arguments:
-                    self.handlers[name](*arguments)
+                    self._handlers[name](*arguments)
                 case "call", name, arguments:
                     try:
-                        self.send(self.handlers[name](*arguments))
+                        self.send(self._handlers[name](*arguments))
                     except (PermanentError, TransientError) as error:
                         self.send(error)
 
-    def result(self) -> Any:
-        groups = self.groups()
-        while True:
-            try:
-                next(groups)
-            except StopIteration as end:
-                return end.value
+    def wait(self) -> None:
+        for _ in self.groups():
+            pass
 
     def _receive(self) -> Any:
         """The next message, or None after a short wait."""
