@@ -69,7 +69,12 @@ def check_sync(file: SyncFile, *, load_source: bool = True, install: bool = Fals
         return warnings
     if is_isolated(file):
         reader.check(("transformers",), None)
-        return warnings + (_isolated().check_in_environment(file) if install else [])
+        if not install:
+            return warnings
+        # Imported late, since no function needs it.
+        from hubwire.jobs.sync.isolated import check_in_environment
+
+        return warnings + check_in_environment(file)
     if plugin is None and load_source:
         _sdk(file)
     return warnings + check_rules(file, reader, ("transformers",), live=False)
@@ -138,25 +143,24 @@ def build_source(
     file: SyncFile, run: RunningAttempt, *, dry_run: bool = False, store: State | None = None
 ) -> Any:
     """Build a built-in source or a user's own, or else the one of that name in DataHub's SDK."""
-    if is_isolated(file):
-        recipe = _sdk_recipe(file) | {"datahub_api": _sdk_client_settings(file)}
-        return _isolated().IsolatedSource(file, recipe, datahub_client(file), run, dry_run=dry_run)
     plugin = source_plugin(file)
     if plugin is None:
-        return _sdk(file).SdkSource(
-            _ingestion_run(file, run, dry_run, datahub_api=_sdk_client_settings(file))
-        )
+        recipe = _sdk_recipe(file) | {"datahub_api": _sdk_client_settings(file)}
+        if not file.has_own_environment:
+            return _sdk(file).SdkSource(_ingestion_run(file, recipe, run, dry_run))
+        from hubwire.jobs.sync.isolated import IsolatedSource
+
+        return IsolatedSource(file, recipe, datahub_client(file), run, dry_run=dry_run)
     services = PluginServices(file, store, dry_run=dry_run, http=_public_only_client(file), run=run)
     if not file.recipe.transformers:
         return open_source(plugin, file, services)
-    ingestion = _ingestion_run(file, run, dry_run)
+    ingestion = _ingestion_run(file, _sdk_recipe(file), run, dry_run)
     from hubwire.compat.sources import TransformedSource
 
     return TransformedSource(open_source(plugin, file, services), ingestion)
 
 
-def _ingestion_run(file: SyncFile, run: RunningAttempt, dry_run: bool, **settings: Any) -> Any:
-    recipe = _sdk_recipe(file) | settings
+def _ingestion_run(file: SyncFile, recipe: dict[str, Any], run: RunningAttempt, dry_run: bool) -> Any:
     rules = load_rules([Block(**block) for block in recipe["transformers"]], file.folders)
     from hubwire.compat.pipeline import IngestionRun
 
@@ -193,15 +197,8 @@ def _public_only_client(file: SyncFile) -> HttpClient | None:
     return PublicClient(file.allowed_origins) if isinstance(file, SavedSync) else None
 
 
-def _isolated() -> ModuleType:
-    """Imported late, since no function needs it."""
-    from hubwire.jobs.sync import isolated
-
-    return isolated
-
-
 def _sdk(file: SyncFile) -> ModuleType:
-    name, at = file.source_type, _TYPE
+    name = file.source_type
     try:
         from hubwire.compat import sources
     except ModuleNotFoundError:
@@ -209,9 +206,9 @@ def _sdk(file: SyncFile) -> ModuleType:
             f"pip install 'acryl-datahub[{name}]', and list it in layers/runtime/extra-requirements.txt. "
             "Or add `fargate: {}`, and it is installed when the sync runs."
         )
-        raise file.document.error(at, f"{name} is not built in. For DataHub's source, {advice}") from None
+        raise file.document.error(_TYPE, f"{name} is not built in. For DataHub's source, {advice}") from None
     try:
         sources.source_class(name)
     except LoadError as error:
-        raise file.document.error(at, str(error)) from error
+        raise file.document.error(_TYPE, str(error)) from error
     return sources
