@@ -68,15 +68,14 @@ class _EventSource(EventSource):  # type: ignore[misc]
 
     def ack(self, event: EventEnvelope, processed: bool = True) -> None:
         """Acknowledge only this event. The daemon also commits all earlier ones, which can lose them."""
+        if not processed:
+            return
         meta = event.meta or {}
         position, item = meta.get("kafka"), meta.get("item")
         with self._changed:
-            for name, (original, envelope) in list(self._waiting.items()) if processed else []:
-                same = position and (position, item) == (
-                    original.meta.get("kafka"),
-                    original.meta.get("item"),
-                )
-                if envelope is event or same:
+            for name, (original, envelope) in list(self._waiting.items()):
+                same = original.meta.get("kafka") == position and original.meta.get("item") == item
+                if envelope is event or (position and same):
                     self._services.acknowledge(original)
                     del self._waiting[name]
             self._changed.notify_all()
@@ -133,11 +132,8 @@ def _daemon_type(event_type: str) -> str:
 
 def _daemon_event(event: Event) -> Any:
     if event.event_type != CHANGE_LOG:
-        cls = (
-            event_registry.get(event.event_type)
-            if event.event_type in event_registry.mapping
-            else _PlainEvent
-        )
+        is_known = event.event_type in event_registry.mapping
+        cls = event_registry.get(event.event_type) if is_known else _PlainEvent
         return cls.from_json(jsonio.ascii_text(event.body))
     log = MetadataChangeLogEvent.from_class(MetadataChangeLogClass.from_obj(event.body))
     for name in ("aspect", "previousAspectValue", "entityKeyAspect"):
