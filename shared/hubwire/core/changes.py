@@ -37,6 +37,11 @@ def _stamp_of_cloud_event(body: Body) -> Body:
     return stamp
 
 
+def as_millis(timestamp: float) -> float:
+    """Some sources write seconds. DataHub's web UI tells them from milliseconds by this same limit."""
+    return timestamp if timestamp > 943_920_000_000 else timestamp * 1000
+
+
 def parsed_aspect(body: Body, name: str) -> Any:
     try:
         return jsonio.loads(body[name]["value"]) if body.get(name) else None

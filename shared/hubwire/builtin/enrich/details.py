@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from hubwire.core.aspects import Aspect, Stored, escape_urn_part, is_key
+from hubwire.core.aspects import Aspect, Stored, is_key
+from hubwire.core.changes import as_millis
+from hubwire.core.columns import COLUMN_LISTS, EDITS, SCHEMA, column_urn
 from hubwire.core.urns import plain_field_path
 
 _DESCRIPTION_HOMES = {
@@ -34,15 +36,12 @@ HOMES: dict[str, dict[str, tuple[str, ...]]] = {
     "terms": dict.fromkeys([*_DESCRIPTION_HOMES, *_GROUPS], ("glossaryTerms",)),
     "deprecation": dict.fromkeys([*_ASSETS, "glossaryTerm", "tag"], ("deprecation",)),
     "structured_properties": dict.fromkeys([*_ASSETS, *_GROUPS, *_VOCABULARY], ("structuredProperties",)),
-    "columns": {"dataset": ("schemaMetadata", "editableSchemaMetadata")},
+    "columns": {"dataset": (SCHEMA, EDITS)},
     COLUMN_ENTITIES: {},
     "created": {kind: (f"{kind}Key",) for kind in [*_DESCRIPTION_HOMES, *_GROUPS, *_VOCABULARY, "tag"]},
 }
 """By field and entity type. DataHub refuses an aspect that a type does not have."""
-_LATEST_IN_SECONDS = 943_920_000_000
-"""DataHub's web UI takes a time below this for seconds, not milliseconds."""
 _COLUMN_FIELDS = ("fieldPath", "nativeDataType", "description")
-_LISTS = {"schemaMetadata": "fields", "editableSchemaMetadata": "editableSchemaFieldInfo"}
 
 
 @cache
@@ -54,8 +53,8 @@ def essentials(name: str, stored: Stored) -> Aspect:
     """What is worth keeping of an aspect. A schema can have megabytes of raw text."""
     if is_key(name):
         return {"first_seen": stored.written_at}
-    if name in _LISTS:
-        return {"fields": list(map(_column_essentials, stored.value.get(_LISTS[name], [])))}
+    if name in COLUMN_LISTS:
+        return {"fields": list(map(_column_essentials, stored.value.get(COLUMN_LISTS[name], [])))}
     return stored.value
 
 
@@ -66,10 +65,14 @@ def _column_essentials(field: Aspect) -> Aspect:
     }
 
 
+def _kept_columns(aspects: dict[str, Aspect], name: str) -> list[Aspect]:
+    return list(aspects.get(name, {}).get("fields", []))
+
+
 def column_urns(dataset: str, aspects: dict[str, Aspect]) -> dict[str, str]:
     """The field path of each column, by the URN of its schemaField entity."""
-    paths = (field["fieldPath"] for field in aspects.get("schemaMetadata", {}).get("fields", []))
-    return {f"urn:li:schemaField:({dataset},{escape_urn_part(path)})": path for path in paths}
+    paths = (field["fieldPath"] for field in _kept_columns(aspects, SCHEMA))
+    return {column_urn(dataset, path): path for path in paths}
 
 
 def column_entity(path: str, aspects: dict[str, Aspect]) -> Aspect:
@@ -83,11 +86,11 @@ def column_entity(path: str, aspects: dict[str, Aspect]) -> Aspect:
 def columns(aspects: dict[str, Aspect]) -> list[dict[str, Any]]:
     """The schema's columns, with what was added in the web UI. Tags and terms are URNs."""
     edits: dict[str, list[Aspect]] = {}
-    for edit in aspects.get("editableSchemaMetadata", {}).get("fields", []):
+    for edit in _kept_columns(aspects, EDITS):
         edits.setdefault(plain_field_path(edit["fieldPath"]), []).append(edit)
-    entities = {field["fieldPath"]: [field] for field in aspects.get(COLUMN_ENTITIES, {}).get("fields", [])}
+    entities = {field["fieldPath"]: [field] for field in _kept_columns(aspects, COLUMN_ENTITIES)}
     entries = []
-    for field in aspects.get("schemaMetadata", {}).get("fields", []):
+    for field in _kept_columns(aspects, SCHEMA):
         name = plain_field_path(field["fieldPath"])
         # An edit may spell the path in either version. Of two long forms, only the same one is this column.
         own = [edit for edit in edits.get(name, ()) if field["fieldPath"] in (name, edit["fieldPath"])]
@@ -107,9 +110,7 @@ def columns(aspects: dict[str, Aspect]) -> list[dict[str, Any]]:
 
 def column_labels(aspects: dict[str, Aspect]) -> list[str]:
     """The URNs of all the columns' tags and terms."""
-    fields = (
-        field for name in (*_LISTS, COLUMN_ENTITIES) for field in aspects.get(name, {}).get("fields", [])
-    )
+    fields = (field for name in (*COLUMN_LISTS, COLUMN_ENTITIES) for field in _kept_columns(aspects, name))
     return [urn for field in fields for urn in (*field["tags"], *field["terms"])]
 
 
@@ -135,10 +136,8 @@ def created(aspects: dict[str, Aspect]) -> int | None:
 
 
 def millis(time: Any) -> int | None:
-    """DataHub writes zero for no time, and some sources write seconds."""
-    if not isinstance(time, int | float) or time <= 0:
-        return None
-    return round(time if time > _LATEST_IN_SECONDS else time * 1000)
+    """DataHub writes zero for no time."""
+    return round(as_millis(time)) if isinstance(time, int | float) and time > 0 else None
 
 
 def first_text(texts: Iterable[Any]) -> str | None:

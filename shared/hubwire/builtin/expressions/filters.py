@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from hubwire.core.changes import as_millis
+
 UNOWNED = {"urn": "unowned", "name": "No owner", "email": None, "slack": None}
 """A recipient without an address, whose message therefore goes to the action's fallback."""
-_LATEST_IN_SECONDS = 943_920_000_000
-"""DataHub's web UI takes a time below this for seconds, not milliseconds."""
 
 
 def by_owner(assets: Iterable[Any]) -> list[dict[str, Any]]:
@@ -28,6 +28,4 @@ def date(value: Any, format: str = "%Y-%m-%d") -> str:
     if isinstance(value, str) and not value.isdigit():
         moment = datetime.fromisoformat(value)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime(format)
-    number = float(value)
-    seconds = number / 1000 if number > _LATEST_IN_SECONDS else number
-    return datetime.fromtimestamp(seconds, UTC).strftime(format)
+    return datetime.fromtimestamp(as_millis(float(value)) / 1000, UTC).strftime(format)

@@ -8,6 +8,7 @@ from hubwire.builtin.filters.event_type import EventTypeFilter, LegacyFilter
 from hubwire.builtin.filters.match import Match, ValueTest
 from hubwire.config.document import KeyPath
 from hubwire.core.event import CLOUD_EVENT, FIELDS
+from hubwire.core.settings import as_list
 
 _SYNONYMS = {"entity_type": "entityType", "auditStamp.actor": "actor", "created.actor": "actor"}
 
@@ -56,8 +57,7 @@ def _of_predicate(predicate: dict[Any, Any], at: KeyPath, prefix: str) -> Iterat
         if isinstance(value, dict):
             yield from _of_predicate(value, (*at, key), f"{name}.")
         else:
-            values = value if isinstance(value, list) else [value]
-            yield _SYNONYMS.get(name, name), Comparison((*at, key), values)
+            yield _SYNONYMS.get(name, name), Comparison((*at, key), as_list(value))
 
 
 def _of_match(match: Match, at: KeyPath) -> dict[str, Comparison]:

@@ -10,7 +10,7 @@ from hubwire.builtin.filters.required import Required, all_of, any_of, one_of
 from hubwire.config.document import KeyPath
 from hubwire.core.event import CHANGE_LOG, ENTITY_CHANGE, LEADING_FIELDS, OWNER_CATEGORIES
 from hubwire.core.mismatch import Mismatch
-from hubwire.core.settings import OneOrMore, StrictModel
+from hubwire.core.settings import OneOrMore, StrictModel, as_list
 from hubwire.plugins.contract import Services
 
 Alternatives = dict[str, list[dict[Any, Any]]]
@@ -109,12 +109,11 @@ def _only(predicates: list[Predicate], keys: Container[str]) -> list[Predicate]:
 def _required_by(expected: Any) -> Required:
     if isinstance(expected, dict):
         return all_of(map(_required_by, expected.values()))
-    return one_of(expected if isinstance(expected, list) else [expected])
+    return one_of(as_list(expected))
 
 
 def _either_owner(predicate: dict[Any, Any]) -> dict[Any, Any]:
-    wanted = predicate.get("category")
-    choices = wanted if isinstance(wanted, list) else [wanted]
+    choices = as_list(predicate.get("category"))
     if not any(choice in OWNER_CATEGORIES for choice in choices):
         return predicate
     return predicate | {"category": [*choices, *(name for name in OWNER_CATEGORIES if name not in choices)]}

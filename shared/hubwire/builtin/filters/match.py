@@ -26,7 +26,7 @@ from hubwire.core.event import (
 from hubwire.core.mismatch import ABSENT, Mismatch, shown
 from hubwire.core.names import suggest
 from hubwire.core.patterns import Pattern, from_glob, matches_whole
-from hubwire.core.settings import OneOrMore, StrictModel
+from hubwire.core.settings import OneOrMore, StrictModel, as_list
 from hubwire.core.subjects import assets_of
 from hubwire.plugins.contract import Services
 
@@ -45,19 +45,15 @@ class _UnknownBody(dict[str, Any]):
         return UNKNOWN
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
 class ValueTest(StrictModel):
     """Holds if any value at its place passes. Written as a value or a list, it means `equals`."""
 
     is_a_value: ClassVar[str] = "a value, a list, or `glob`, `regex`, `exists` or `equals`"
     """What the reference page shows in place of this model's keys."""
 
-    equals: Annotated[list[str | bool | int | float], BeforeValidator(_as_list)] | None = None
+    equals: Annotated[list[str | bool | int | float], BeforeValidator(as_list)] | None = None
     glob: OneOrMore = []
-    regex: Annotated[list[Pattern], BeforeValidator(_as_list)] = []
+    regex: Annotated[list[Pattern], BeforeValidator(as_list)] = []
     exists: bool | None = None
 
     @model_validator(mode="after")

@@ -2,11 +2,12 @@
 
 import re
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hubwire.builtin.catalog_action import CatalogActionSettings
+from hubwire.core.settings import as_list
 from hubwire.plugins.privileges import SUBJECTS, EntityWrite
 
 ROLES = ("TECHNICAL_OWNER", "BUSINESS_OWNER", "DATA_STEWARD", "NONE")
@@ -35,11 +36,7 @@ def _ownership_type(text: str) -> str:
     return _urn(("ownershipType",), text)
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-_ONE_OR_MORE = BeforeValidator(_listed)
+_ONE_OR_MORE = BeforeValidator(as_list)
 _Tag = Annotated[str, AfterValidator(_tag)]
 _Term = Annotated[str, AfterValidator(partial(_urn, ("glossaryTerm",)))]
 _Owner = Annotated[str, AfterValidator(partial(_urn, ("corpuser", "corpGroup")))]

@@ -6,7 +6,7 @@ from typing import Any
 
 from hubwire.builtin.enrich.cache import MAX_NAMED, display_name
 from hubwire.builtin.expressions.columns import columns_of
-from hubwire.core.changes import SYSTEM_ACTOR, added_and_removed, stamp_of, subject_of
+from hubwire.core.changes import SYSTEM_ACTOR, added_and_removed, as_millis, stamp_of, subject_of
 from hubwire.core.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, ENTITY_SCAN, RELATIONSHIP_CHANGE, Event
 from hubwire.core.subjects import DEFINING_ASPECTS, assets_of
 from hubwire.core.urns import Asset, asset_of, plain_field_path
@@ -43,8 +43,6 @@ _VERDICTS = {
 }
 _INCIDENT_VERBS = {"ACTIVE": "raised", "RESOLVED": "resolved"}
 _KINDS = {"assertion": "assertion", "incident": "incident", "dataProcessInstance": "run"}
-_LATEST_IN_SECONDS = 943_920_000_000
-"""The web UI takes a decommission time below this for seconds, not milliseconds."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +212,7 @@ def _date(timestamp: Any) -> str | None:
     """In UTC. None for zero, which stands for no date; a value that is no time is shown as it is."""
     try:
         number = int(timestamp)
-        moment = datetime.fromtimestamp(number / 1000 if number > _LATEST_IN_SECONDS else number, UTC)
+        moment = datetime.fromtimestamp(as_millis(number) / 1000, UTC)
     except (TypeError, ValueError, OverflowError, OSError):
         return str(timestamp)
     return f"{moment.day} {moment:%B %Y}" if number else None

@@ -10,12 +10,13 @@ from pydantic import BeforeValidator, Field, field_validator
 from hubwire.builtin.catalog_action import CatalogAction, CatalogActionSettings, Concerns
 from hubwire.builtin.label_selection import Tags, Terms
 from hubwire.builtin.propagation.edges import LINEAGE_ASPECTS, Direction, Edge, Node, changed_edges
-from hubwire.builtin.propagation.lineage import EDITS, SCHEMA, Lineage
+from hubwire.builtin.propagation.lineage import Lineage
 from hubwire.builtin.propagation.propagator import Propagator
 from hubwire.builtin.propagation.recent import RecentChanges
 from hubwire.builtin.propagation.values import Description, Label, PropagatedValue
 from hubwire.catalog.view import AspectReader, CatalogView
 from hubwire.catalog.writer import CatalogWriter, Goal
+from hubwire.core.columns import EDITS, SCHEMA
 from hubwire.core.event import CHANGE_LOG, ENTITY_CHANGE, Event
 from hubwire.core.labels import TAG, TERM, LabelKind
 from hubwire.core.settings import StrictModel

@@ -1,12 +1,13 @@
 """The nodes of the lineage graph, and the edges that DataHub's aspects state."""
 
-from collections.abc import Iterator
 from enum import Enum
 from itertools import product
 from typing import Any, NamedTuple
 
-from hubwire.core.aspects import Aspect, entity_type, escape_urn_part
+from hubwire.builtin.filters.paths import parse_path, values_at
+from hubwire.core.aspects import Aspect, entity_type
 from hubwire.core.changes import parsed_aspect
+from hubwire.core.columns import column_urn
 from hubwire.core.urns import asset_of
 
 LINEAGE_ASPECTS = {
@@ -49,9 +50,7 @@ class Node(NamedTuple):
         return entity_type(self.entity)
 
     def urn(self, path: str | None = None) -> str:
-        if not self.column:
-            return self.entity
-        return f"urn:li:schemaField:({self.entity},{escape_urn_part(path or self.column)})"
+        return column_urn(self.entity, path or self.column) if self.column else self.entity
 
 
 class Direction(Enum):
@@ -77,10 +76,11 @@ class Edge(NamedTuple):
 
 def edges_in(urn: str, aspect: str, value: Aspect | None) -> set[Edge]:
     """The edges that one of an entity's lineage aspects states."""
-    pairs = [(read, urn) for path in _INPUTS[aspect] for read in _values_at(value, path)]
-    pairs += [(urn, written) for path in _OUTPUTS.get(aspect, []) for written in _values_at(value, path)]
-    for columns in _values_at(value, "fineGrainedLineages"):
-        pairs += product(_values_at(columns, "upstreams"), _values_at(columns, "downstreams"))
+    inputs, outputs = map(parse_path, _INPUTS[aspect]), map(parse_path, _OUTPUTS.get(aspect, []))
+    pairs = [(read, urn) for steps in inputs for read in values_at(value, steps)]
+    pairs += [(urn, written) for steps in outputs for written in values_at(value, steps)]
+    for columns in values_at(value, ("fineGrainedLineages",)):
+        pairs += product(values_at(columns, ("upstreams",)), values_at(columns, ("downstreams",)))
     nodes = [[Node.of(end) if isinstance(end, str) else None for end in pair] for pair in pairs]
     return {Edge(upstream, downstream) for upstream, downstream in nodes if upstream and downstream}
 
@@ -92,15 +92,3 @@ def changed_edges(change_log: dict[str, Any]) -> set[Edge]:
         return set()
     new, old = (parsed_aspect(change_log, name) for name in ("aspect", "previousAspectValue"))
     return edges_in(urn, str(aspect), new) ^ edges_in(urn, str(aspect), old)
-
-
-def _values_at(value: Any, path: str) -> Iterator[Any]:
-    """The values at a dotted path, with every list on the way flattened."""
-    if isinstance(value, list):
-        for member in value:
-            yield from _values_at(member, path)
-    elif not path:
-        yield value
-    elif isinstance(value, dict):
-        field, _, rest = path.partition(".")
-        yield from _values_at(value.get(field, []), rest)

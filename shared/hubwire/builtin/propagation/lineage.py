@@ -6,11 +6,10 @@ from hubwire.builtin.propagation.edges import LINEAGE_ASPECTS, Direction, Edge, 
 from hubwire.builtin.propagation.recent import RecentChanges
 from hubwire.catalog.view import THREADS, AspectReader
 from hubwire.core.aspects import Aspect, entity_type
+from hubwire.core.columns import COLUMN_LISTS, SCHEMA
 from hubwire.core.parallel import in_order
 from hubwire.core.urns import plain_field_path
 
-SCHEMA, EDITS = "schemaMetadata", "editableSchemaMetadata"
-_COLUMN_LISTS = {SCHEMA: "fields", EDITS: "editableSchemaFieldInfo"}
 _READS = ("DownstreamOf", "Consumes", "consumesField", "Contains", "DashboardContainsDashboard")
 """The relationships that point from a reader to what it reads. `Produces` points the other way."""
 
@@ -48,7 +47,7 @@ class Lineage:
 
     def columns(self, dataset: str, aspect: str) -> dict[str, Aspect]:
         if (dataset, aspect) not in self._columns:
-            listed = (self.reader.value(dataset, aspect) or {}).get(_COLUMN_LISTS[aspect], [])
+            listed = (self.reader.value(dataset, aspect) or {}).get(COLUMN_LISTS[aspect], [])
             by_path = {plain_field_path(column["fieldPath"]): column for column in reversed(listed)}
             self._columns[dataset, aspect] = by_path
         return self._columns[dataset, aspect]
@@ -107,11 +106,11 @@ class Lineage:
         edges -= self._removed(edges)
 
         entities = {node.entity for node in nodes}
-        sources = self._sources({node.entity for node in nodes if node.column}, direction)
+        has_columns = {node.entity for node in nodes if node.column}
+        sources = self._sources(has_columns, direction)
         if self._recent:
             sources = sources.union(*self._recent.read(entities, direction).values())
         neighbours: Neighbours = {node: set() for node in nodes}
-        has_columns = {node.entity for node in nodes if node.column}
         pairs = [known.along(direction) for known in edges | self._stated(sources) if self.follows(known)]
         pairs = [
             (self.resolve(start), end)

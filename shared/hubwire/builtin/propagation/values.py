@@ -6,10 +6,11 @@ from collections.abc import Collection
 from typing import Any
 
 from hubwire.builtin.propagation.edges import Node
-from hubwire.builtin.propagation.lineage import EDITS, SCHEMA, Lineage
+from hubwire.builtin.propagation.lineage import Lineage
 from hubwire.catalog.facts import source_of
 from hubwire.catalog.view import CatalogView, Slot
 from hubwire.core.aspects import Aspect
+from hubwire.core.columns import COLUMN_LISTS, EDITS, SCHEMA
 from hubwire.core.labels import LabelKind
 
 _DESCRIBED_IN = {
@@ -75,7 +76,7 @@ class Label(PropagatedValue):
         if not node.column:
             return node.entity, kind.aspect, (kind.field, self._urn)
         path = self._lineage.path(node, EDITS, SCHEMA)
-        return node.entity, EDITS, ("editableSchemaFieldInfo", path, kind.aspect, kind.field, self._urn)
+        return node.entity, EDITS, (COLUMN_LISTS[EDITS], path, kind.aspect, kind.field, self._urn)
 
     def own_value(self, node: Node) -> str | None:
         ingested = self._lineage.columns(node.entity, SCHEMA).get(node.column, {}) if node.column else {}

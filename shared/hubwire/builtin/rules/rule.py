@@ -16,6 +16,7 @@ from hubwire.config.reader import SettingsReader
 from hubwire.core.aspects import Semantics
 from hubwire.core.errors import ConfigError, Problem, describe
 from hubwire.core.names import suggest
+from hubwire.core.settings import as_list
 from hubwire.plugins.registry import import_attribute, make_importable
 from hubwire.plugins.spec import LoadError
 
@@ -114,4 +115,4 @@ def _patterns(config: dict[str, Any]) -> Iterator[tuple[KeyPath, str]]:
         if isinstance(value, dict) and isinstance(value.get("rules"), dict):
             yield from (((key, "rules", pattern), str(pattern)) for pattern in value["rules"])
         elif key in _PATTERNS and not isinstance(value, dict):
-            yield from (((key,), str(pattern)) for pattern in (value if isinstance(value, list) else [value]))
+            yield from (((key,), str(pattern)) for pattern in as_list(value))

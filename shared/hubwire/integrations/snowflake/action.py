@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from hubwire.builtin.label_selection import Tags, Terms, with_ancestors
 from hubwire.clients.datahub import DataHubClient
 from hubwire.core.changes import subject_of
+from hubwire.core.columns import COLUMN_LISTS
 from hubwire.core.event import ENTITY_CHANGE, Event
 from hubwire.core.labels import TAG, TERM
 from hubwire.core.settings import StrictModel
@@ -95,13 +96,10 @@ def _snowflake_name(datahub: DataHubClient, urn: str) -> str:
 
 def _has_label(datahub: DataHubClient, entity_urn: str, asset: Asset, label: str) -> bool:
     kind = TAG if asset_of(label).type == "tag" else TERM
-    wanted = {entity_urn: [kind.aspect]} | (
-        {asset.urn: ["schemaMetadata", "editableSchemaMetadata"]} if asset.column else {}
-    )
+    wanted = {entity_urn: [kind.aspect]} | ({asset.urn: list(COLUMN_LISTS)} if asset.column else {})
     aspects = {name: stored.value for (_, name), stored in datahub.read(wanted).items()}
     columns = [
-        *aspects.get("schemaMetadata", {}).get("fields", []),
-        *aspects.get("editableSchemaMetadata", {}).get("editableSchemaFieldInfo", []),
+        column for name, field in COLUMN_LISTS.items() for column in aspects.get(name, {}).get(field, [])
     ]
     holders = [aspects, *(field for field in columns if plain_field_path(field["fieldPath"]) == asset.column)]
     return any(label in kind.on(holder.get(kind.aspect)) for holder in holders)
