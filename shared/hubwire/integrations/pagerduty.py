@@ -45,9 +45,10 @@ class PagerDutyAction(Notifier):
                 raise ValueError(f"is not a severity. {suggest(severity, _SEVERITIES)}")
             return severity
 
+    _config: Config
+
     def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, config.summary, services)
-        self._config = config
+        super().__init__(config, services, title=config.summary)
         self._url = (config.api_url or _ADDRESSES[config.region]).rstrip("/")
 
     def recipients(self, event: Event) -> tuple[str, ...]:
@@ -65,9 +66,7 @@ class PagerDutyAction(Notifier):
         target = f"at {self._url}, with the dedup key {self._dedup_key(event)}"
         if _resolves(event):
             return f"Resolve {target}"
-        # The first line would show the severity as `To:`.
-        text = super().preview(event).partition("\n")[2]
-        return f"Trigger ({self._severity(event)}) {target}\n{text}"
+        return f"Trigger ({self._severity(event)}) {target}\n{self._message(event).preview()}"
 
     def send(self, message: Message) -> None:
         assets = known_assets(message.event)

@@ -24,6 +24,11 @@ class Message:
     def text(self) -> str:
         return "\n".join(filter(None, [plain_text(self.body), self.note]))
 
+    def preview(self) -> str:
+        """All of it but the recipients, as plain text."""
+        title = self.title if self.title != plain_text(self.body) else None
+        return "\n".join(filter(None, [title, plain_text(self.body, addresses=True), self.note, self.link]))
+
     def fitted(self, most_characters: int, fits: Callable[[RichText], bool]) -> RichText:
         """The longest start of the body that fits, with the note."""
         note = (line_of(self.note),) if self.note else ()

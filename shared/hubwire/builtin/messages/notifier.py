@@ -64,16 +64,17 @@ class Notifier(ABC):
     """It handles any other type that a filter names."""
     DeployConfig: ClassVar[type[DigestSettings]] = DigestSettings
 
-    def __init__(self, settings: MessageSettings, title: str, services: PluginServices) -> None:
-        self._settings = settings
+    def __init__(self, config: MessageSettings, services: PluginServices, title: str = "") -> None:
+        """`title` is a template. Without it, the message's text is also its title."""
+        self._config = config
         self._title = title
         self._services = services
         self._names = NameLookup(services)
         self._gathered: list[Message] = []
         self._next_send_at = 0.0
-        self.flush = self._send_digests if settings.digest else None
-        self.rate_limit = None if settings.digest else self.rate
-        self._policy_digests = services.policy_digests if settings.digest and self.digests_policies else None
+        self.flush = self._send_digests if config.digest else None
+        self.rate_limit = None if config.digest else self.rate
+        self._policy_digests = services.policy_digests if config.digest and self.digests_policies else None
         if self._policy_digests:
             self.flush, self.send_once = self._keep_lines, False
 
@@ -87,7 +88,7 @@ class Notifier(ABC):
         if "alert" in event.meta or "digest_to" in event.meta:
             return True
         by_system = stamp_of(event.body).get("actor") == SYSTEM_ACTOR
-        return not (by_system and self._settings.suppress_system_activity)
+        return not (by_system and self._config.suppress_system_activity)
 
     def why_not(self, event: Event) -> str:
         """For --explain, when `wants` is false."""
@@ -103,11 +104,11 @@ class Notifier(ABC):
         if "digest_lines" in event.meta:
             self._services.policy_digests.send_once(event, lambda: self._send_policy_digest(event))
             return True
-        message = self._message(self._names.add_names(event))
+        message = self._message(event)
         if self._policy_digests:
             self._gathered.append(message)
             return True
-        if self._settings.digest:
+        if self._config.digest:
             if not (self.tracks_alerts and "alert" in event.meta):
                 self._gathered.append(message)
                 return False
@@ -116,26 +117,21 @@ class Notifier(ABC):
         return True
 
     def preview(self, event: Event) -> str:
-        return self._as_text(self._message(self._names.add_names(event)))
+        return _with_recipients(self._message(event))
 
     def preview_policy_line(self, event: Event) -> dict[str, Any]:
         """A firing alert's line in a policy's digests, with the inboxes that it goes `to`."""
-        return self._policy_line(self._message(self._names.add_names(event)))
+        return self._policy_line(self._message(event))
 
     def preview_policy_digest(self, event: Event, lines: list[dict[str, Any]]) -> str:
         """The digest of these lines, for the first one's first inbox."""
         letter = event.replace(meta={"digest_lines": lines, "digest_to": lines[0]["to"][0]})
-        return self._as_text(policy_digest(letter, self._services.pipeline, self._settings.base_url))
-
-    def _as_text(self, message: Message) -> str:
-        to = f"To: {', '.join(message.recipients)}" if message.recipients else None
-        title = message.title if message.title != plain_text(message.body) else None
-        text = plain_text(message.body, addresses=True)
-        return "\n".join(filter(None, [to, title, text, message.note, message.link]))
+        return _with_recipients(policy_digest(letter, self._services.pipeline, self._config.base_url))
 
     def _message(self, event: Event) -> Message:
+        event = self._names.add_names(event)
         body: RichText
-        template = self._settings.template
+        template = self._config.template
         if _repeats_failure(template, event):
             template, body = "", (line_of(str(sentence_of(event))),)
         else:
@@ -147,17 +143,17 @@ class Notifier(ABC):
             first, *rest = (Line(), *body) if body[0].marker else body
             body = (line_of(prefix, *first.spans), *rest)
         link = event.meta.get("entity", {}).get("link")
-        if self._settings.base_url and (assets := known_assets(event)):
-            link = link_of(event.body, assets[0], self._settings.base_url)
+        if self._config.base_url and (assets := known_assets(event)):
+            link = link_of(event.body, assets[0], self._config.base_url)
         title = "" if _repeats_failure(self._title, event) else render(self._title, event).strip()
         title = _prefix(self._title, event) + title if title else plain_text(body)
         return Message(event.id, title, body, link, self.recipients(event), event, cap_note([event]))
 
     def _body(self, event: Event) -> RichText:
-        if "template" not in self._settings.model_fields_set:
+        if "template" not in self._config.model_fields_set:
             return default_body(event)
-        parts = render_parts(self._settings.template, event)
-        if self._settings.format == "markdown":
+        parts = render_parts(self._config.template, event)
+        if self._config.format == "markdown":
             # The parser is imported only by a pipeline that uses it.
             from hubwire.builtin.messages.markdown import parse_markdown
 
@@ -182,12 +178,11 @@ class Notifier(ABC):
 
     def _send_policy_digest(self, event: Event) -> None:
         self._wait_for_turn()
-        self.send(policy_digest(event, self._services.pipeline, self._settings.base_url))
+        self.send(policy_digest(event, self._services.pipeline, self._config.base_url))
 
     def _inboxes(self, message: Message) -> list[tuple[str, ...]]:
-        return (
-            [(address,) for address in message.recipients] if self.has_address_list else [message.recipients]
-        )
+        recipients = message.recipients
+        return [(address,) for address in recipients] if self.has_address_list else [recipients]
 
     def _send_digests(self) -> None:
         messages, self._gathered = self._gathered, []
@@ -196,7 +191,7 @@ class Notifier(ABC):
         refusal = None
         for indexes, recipients in digests.items():
             self._wait_for_turn()
-            digest = digest_of([messages[index] for index in indexes], self._settings.base_url)
+            digest = digest_of([messages[index] for index in indexes], self._config.base_url)
             try:
                 self.send(replace(digest, recipients=recipients))
             except PermanentError as error:
@@ -223,6 +218,11 @@ class Notifier(ABC):
         return digests
 
 
+def _with_recipients(message: Message) -> str:
+    to = f"To: {', '.join(message.recipients)}\n" if message.recipients else ""
+    return to + message.preview()
+
+
 def _repeats_failure(template: str, event: Event) -> bool:
     """A resolution with a `reason` carries the last failing event, which the template would word again."""
     return "reason" in event.meta.get("alert", {}) and "alert.reason" not in template_uses(template)
@@ -231,8 +231,5 @@ def _repeats_failure(template: str, event: Event) -> bool:
 def _prefix(template: str, event: Event) -> str:
     """The prefix that shows an alert's state, unless the template shows the state itself."""
     prefix = alert_prefix(event)
-    return (
-        ""
-        if prefix and template_uses(template) & {"alert.state", "alert.reminder", "alert.reason"}
-        else prefix
-    )
+    shows_state = prefix and template_uses(template) & {"alert.state", "alert.reminder", "alert.reason"}
+    return "" if shows_state else prefix

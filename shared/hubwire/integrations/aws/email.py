@@ -11,6 +11,7 @@ from hubwire.builtin.messages.notifier import DigestSettings, MessageSettings, N
 from hubwire.builtin.messages.templates import Template, check_json, render_json
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
+from hubwire.core.parallel import chunks
 from hubwire.core.settings import TEMPLATED, OneOrMore
 from hubwire.integrations.aws.email_bodies import email_bodies
 from hubwire.integrations.aws.settings import AwsSettings
@@ -85,9 +86,10 @@ class EmailAction(Notifier):
                 raise ValueError("set `to`, or `to_owners` with a `fallback`")
             return self
 
+    _config: Config
+
     def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, config.subject, services)
-        self._config = config
+        super().__init__(config, services, title=config.subject)
         self._aws = services.aws(config.region, config.endpoint_url)
 
     def recipients(self, event: Event) -> tuple[str, ...]:
@@ -113,13 +115,13 @@ class EmailAction(Notifier):
                 kind: {"Data": data, "Charset": "UTF-8"} for kind, data in email_bodies(message).items()
             },
         }
-        for start in range(0, len(message.recipients), MAX_RECIPIENTS):
-            self._services.sleep(1 / self.rate if start else 0)
+        for index, recipients in enumerate(chunks(message.recipients, MAX_RECIPIENTS)):
+            self._services.sleep(1 / self.rate if index else 0)
             self._aws.call(
                 "sesv2",
                 "send_email",
                 FromEmailAddress=self._config.sender,
-                Destination={"ToAddresses": list(message.recipients[start : start + MAX_RECIPIENTS])},
+                Destination={"ToAddresses": recipients},
                 Content={"Simple": content},
             )
 

@@ -54,9 +54,10 @@ class JiraAction(Notifier):
                 raise ValueError("remove `labels`, which `send_labels: false` leaves out")
             return self
 
+    _config: Config
+
     def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, config.summary, services)
-        self._config = config
+        super().__init__(config, services, title=config.summary)
         self._jira = JiraClient(config.url, config.username, config.api_token, services)
 
     def recipients(self, event: Event) -> tuple[str, ...]:
@@ -68,8 +69,7 @@ class JiraAction(Notifier):
         if alert.get("state") == "resolved":
             transition = self._config.close_transition or "to a done status"
             return f"Close the alert's issue, by the transition {transition}."
-        # The first line would show the project and the assignee as `To:`.
-        text = super().preview(event).partition("\n")[2]
+        text = self._message(event).preview()
         if alert.get("reminder"):
             return f"Comment on the alert's issue:\n{text}"
         project, assignee = self.recipients(event)
@@ -84,7 +84,6 @@ class JiraAction(Notifier):
         """
         if not (alert := event.meta.get("alert")):
             return super().act(event)
-        event = self._names.add_names(event)
         handle = self._services.alert_handle(event) or {}
         if alert["state"] == "resolved":
             self._close(event, handle)

@@ -57,17 +57,17 @@ class SlackAction(Notifier):
 
         @model_validator(mode="after")
         def _bot_or_webhook(self) -> Self:
-            if bool(self.webhook_url) == bool(self.bot_token) or (
-                self.bot_token and not self.default_channel
-            ):
+            lacks_channel = self.bot_token and not self.default_channel
+            if bool(self.webhook_url) == bool(self.bot_token) or lacks_channel:
                 raise ValueError("set bot_token and default_channel, or else webhook_url")
             if self.webhook_url and self.channel:
                 raise ValueError("`channel` needs a bot, because an incoming webhook's channel is fixed")
             return self
 
+    _config: Config
+
     def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, "", services)
-        self._config = config
+        super().__init__(config, services)
         self._bot = SlackBot(config.api_url, config.bot_token or "", services)
         self._next_post_at: dict[str, float] = {}
         if config.channel and self.rate_limit:
@@ -93,8 +93,7 @@ class SlackAction(Notifier):
             channel = "the incoming webhook's own"
         elif alert.get("reminder") or alert.get("state") == "resolved":
             channel = "that of the alert's message, which is updated and gets a reply"
-        text = super().preview(event).removeprefix(f"To: {''.join(self.recipients(event))}\n")
-        return f"Channel: {channel}\n{text}"
+        return f"Channel: {channel}\n{self._message(event).preview()}"
 
     def send(self, message: Message) -> None:
         if self._config.webhook_url:

@@ -14,7 +14,6 @@ from hubwire.core import jsonio
 from hubwire.core.errors import Problem
 from hubwire.core.settings import HttpUrl
 from hubwire.integrations.teams.card import teams_card
-from hubwire.plugins.services import PluginServices
 
 _CONNECTOR_HOST = re.compile(r"(.+\.webhook|outlook)\.office(365)?\.(com|us)")
 
@@ -29,6 +28,8 @@ class TeamsAction(Notifier):
         webhook_url: HttpUrl = Field(description="The address of a Workflows trigger.")
         suppress_system_activity: bool = True
 
+    _config: Config
+
     @classmethod
     def check_file(cls, file: ConfigFile, reader: SettingsReader, at: KeyPath) -> list[Problem]:
         config = reader.check(at, cls.Config)
@@ -40,16 +41,11 @@ class TeamsAction(Notifier):
         )
         return [file.document.problem((*at, "webhook_url"), message)]
 
-    def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, "", services)
-        self._url = config.webhook_url
-
     def send(self, message: Message) -> None:
         attachment = {
             "contentType": "application/vnd.microsoft.card.adaptive",
             "content": teams_card(message),
         }
         content = jsonio.dumps({"type": "message", "attachments": [attachment]})
-        self._services.http.request(
-            "POST", self._url, body=content, headers={"Content-Type": "application/json"}
-        )
+        headers = {"Content-Type": "application/json"}
+        self._services.http.request("POST", self._config.webhook_url, body=content, headers=headers)
