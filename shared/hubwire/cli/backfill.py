@@ -8,9 +8,10 @@ import typer
 
 from hubwire.catalog.wording import in_words
 from hubwire.catalog.writer import CapReachedError, Change, WriteOptions
-from hubwire.cli.session import count, print_json, printable, progress_bar
+from hubwire.cli.session import print_json, printable, progress_bar
 from hubwire.cli.targets import ActionName, Apply, Operation, PipelinePath
 from hubwire.core.errors import HubwireError
+from hubwire.core.plurals import count
 from hubwire.jobs.backfill import Backfill, BackfillCounts, actions_for
 from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.pipeline.planned_action import PlannedAction

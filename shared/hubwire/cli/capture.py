@@ -8,14 +8,16 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from hubwire.cli.period import Since, Until, period_of, read_period
-from hubwire.cli.session import count, print_json, progress_bar
+from hubwire.cli.period import History, Since, Until, Worker, period_of
+from hubwire.cli.session import print_json, progress_bar
 from hubwire.cli.targets import Operation, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.links import urn_in
 from hubwire.core.period import whole_second
+from hubwire.core.plurals import count
 from hubwire.decode.capture import CaptureWriter, line
 from hubwire.decode.files import MAX_MIB
+from hubwire.handlers.replay import LocalReplays
 from hubwire.pipeline.plan import plan_pipeline
 
 
@@ -42,12 +44,15 @@ def capture(
         urn = None if urn is None else urn_in(urn)
     except ValueError as error:
         raise ConfigError.of(f"--urn {urn} {error}") from None
+    worker: Worker
     if operation.stack:
         (target,) = operation.targets(pipeline)
-        name, history = target.name, read_period(session, None, period, function=target.function, about=urn)
+        assert target.function is not None
+        name, worker = target.name, target.function
     else:
         plan = plan_pipeline(session.pipeline_file(pipeline))
-        name, history = plan.file.name, read_period(session, plan, period, about=urn)
+        name, worker = plan.file.name, LocalReplays(session.wiring, plan)
+    history = History(session, worker, period, urn)
     summary = {"pipeline": name, "since": whole_second(period.since), "until": whole_second(period.until)}
     writer, events = CaptureWriter(history.decoder), 0
     with _new_file(output) as file, progress_bar("events") as advance:

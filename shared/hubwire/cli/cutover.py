@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from hubwire.cli.session import count, print_json, print_table
+from hubwire.cli.session import print_json, print_table
 from hubwire.cli.targets import Operation, PipelinePath
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.core.errors import ConfigError
 from hubwire.core.names import consumer_group
+from hubwire.core.plurals import count
 from hubwire.ops.cutover import Cutover
 from hubwire.pipeline.plan import Plan, plan_pipeline, without_topics
 from hubwire.plugins.services import PluginServices

@@ -8,14 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.cli.commands import group
-from hubwire.cli.session import count, print_json, print_table, to_the_second
+from hubwire.cli.session import print_json, print_table
 from hubwire.cli.targets import Operation, Scope
 from hubwire.core import jsonio
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.failed_record import FailedRecord
+from hubwire.core.period import whole_second
+from hubwire.core.plurals import count
 from hubwire.core.record import place_of
 from hubwire.core.settings import seconds_in
-from hubwire.ops.dead_letters import DeadLetters, LetterQuery, StoredLetter, event_in
+from hubwire.ops.dead_letters import DeadLetters, LetterEvents, LetterQuery, StoredLetter
 from hubwire.ops.status import halt_of
 
 Ids = Annotated[
@@ -125,7 +127,7 @@ def show(
     Example: hubwire dlq show 3f9a1c
     """
     for letter in _Selection(operation, Filters(pipeline), ids).letters:
-        shown = {**letter.to_dict(), **event_in(letter)}
+        shown = {**letter.to_dict(), **LetterEvents().event_in(letter)}
         if not operation.as_json:
             shown.pop("writer_schema", None)
         print_json(shown, indent=None if operation.as_json else 2)
@@ -189,6 +191,6 @@ def _row(letter: FailedRecord) -> list[str]:
     failure = letter.failure
     error = f"{failure.error_type}: {failure.message}"
     error = error if len(error) <= 160 else f"{error[:157]}..."
-    when = to_the_second(letter.failed_at)
+    when = whole_second(letter.failed_at)
     stage = f"{failure.stage} {letter.action}" if letter.action else failure.stage
     return [letter.id[:12], letter.pipeline, when, place_of(letter.record), stage, error]

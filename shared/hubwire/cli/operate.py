@@ -4,10 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import count, print_json, print_table, printable, to_the_second
+from hubwire.cli.session import print_json, print_table, printable
 from hubwire.cli.sync_health import assess_syncs
 from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
 from hubwire.core.errors import BatchFailedError
+from hubwire.core.period import whole_second
+from hubwire.core.plurals import count
 from hubwire.handlers.operating import CheckedProject
 from hubwire.ops.attention import Assessment, Kind, assess_pipeline, needing_attention
 from hubwire.ops.status import OperatedPipeline
@@ -67,7 +69,7 @@ def _checked_targets(operation: Operation, pipeline: str | None) -> list[Operate
 
 def _health(assessment: Assessment) -> dict[str, Any]:
     concerns = [
-        concern._asdict() | {"since": None if concern.since is None else to_the_second(concern.since)}
+        concern._asdict() | {"since": None if concern.since is None else whole_second(concern.since)}
         for concern in assessment.concerns
     ]
     return {"health": assessment.health, "concerns": concerns}
@@ -78,7 +80,7 @@ def _describe(assessments: list[Assessment], without_detail: tuple[Kind, ...] = 
     for assessment in assessments:
         lines.append(f"{assessment.name} ({assessment.type}): {assessment.health}")
         for concern in assessment.concerns:
-            since = "" if concern.since is None else f" ({to_the_second(concern.since)})"
+            since = "" if concern.since is None else f" ({whole_second(concern.since)})"
             lines.append(f"  {concern.summary}{since}")
             if concern.detail and concern.kind not in without_detail:
                 lines += [f"    {line}" for line in concern.detail.splitlines()]
@@ -111,7 +113,7 @@ def _row(report: dict[str, Any]) -> list[Any]:
 def _last_score(target: OperatedPipeline) -> dict[str, Any]:
     if not (scores := read_scores(target.stores.state, target.name)):
         return {}
-    return {"score": scores[-1]._asdict() | {"time": to_the_second(scores[-1].time)}}
+    return {"score": scores[-1]._asdict() | {"time": whole_second(scores[-1].time)}}
 
 
 def _score_row(name: str, score: dict[str, Any]) -> list[str]:

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from hubwire.cli.session import Session
 from hubwire.clients.mappings import Function
-from hubwire.core.errors import ConfigError, DecodeError, HubwireError, UnavailableError
+from hubwire.core.errors import ConfigError, HubwireError, UnavailableError
 from hubwire.core.moments import Moment, parse_moment
 from hubwire.core.period import Period, whole_second
 from hubwire.core.record import Record
 from hubwire.decode.decoder import Decoder
 from hubwire.decode.schemas import Schemas
-from hubwire.pipeline.plan import Plan
-
-if TYPE_CHECKING:
-    from hubwire.handlers.replay import LocalReplays
+from hubwire.handlers.replay import LocalReplays, ask_function
 
 Since = Annotated[
     str,
     typer.Option(metavar="WHEN", help="The period's start: 6h, yesterday, 2026-12-24 or '2026-12-24 9:30Z'."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="WHEN", help="The period's end. Default: now.")]
+Worker = LocalReplays | Function
+"""What reads the stream: this process, or a deployed function, which goes by its own file."""
 Ask = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -51,10 +50,8 @@ def period_of(session: Session, since: str, until: str | None) -> Period:
 
 
 @contextmanager
-def asking(session: Session, worker: "LocalReplays | Function") -> Iterator[Ask]:
+def asking(session: Session, worker: Worker) -> Iterator[Ask]:
     """Yield a function that has one step of a read or a replay done (see jobs/replay.py)."""
-    from hubwire.handlers.replay import ask_function
-
     if isinstance(worker, Function):
         yield lambda request: ask_function(worker, request)
         return
@@ -72,13 +69,21 @@ def asking(session: Session, worker: "LocalReplays | Function") -> Iterator[Ask]
 class History:
     """Iterate it for the period's records, in batches. Each partition's are in order."""
 
-    def __init__(self, session: Session, worker: "LocalReplays | Function", request: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        worker: Worker,
+        period: Period,
+        about: str | None,
+        topics: list[str] | None = None,
+    ) -> None:
+        """`about` keeps only the events that mention a URN. `topics` replaces the pipeline's own."""
         self._session = session
         self._worker = worker
-        self._request = request
+        self._request = {"task": "read", "period": list(period), "about": about, "topics": topics}
         self.notes: list[str] = []
         """Where retention may have cut the period."""
-        self.decoder = Decoder(Schemas(_unknown_schema))
+        self.decoder = Decoder(Schemas())
         """Has the schemas of the records that were given so far, and asks no registry."""
 
     def __iter__(self) -> Iterator[list[Record]]:
@@ -95,29 +100,3 @@ class History:
                 if reply["records"]:
                     yield reply["records"]
                 spans = reply["spans"]
-
-
-def read_period(
-    session: Session,
-    plan: Plan | None,
-    period: Period,
-    *,
-    function: Function | None = None,
-    about: str | None = None,
-    topics: list[str] | None = None,
-) -> History:
-    """With `function`, that reads by its own file. `about` keeps only the events that mention a URN.
-
-    `topics` takes the place of the pipeline's own.
-    """
-    from hubwire.handlers.replay import LocalReplays
-
-    request = {"task": "read", "period": list(period), "about": about, "topics": topics}
-    if function:
-        return History(session, function, request)
-    assert plan is not None
-    return History(session, LocalReplays(session.wiring, plan), request)
-
-
-def _unknown_schema(schema_id: object) -> str:
-    raise DecodeError(f"The registry has no schema {schema_id} that fits the record.")

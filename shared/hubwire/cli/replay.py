@@ -2,7 +2,7 @@
 
 import signal
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.period import Since, Until, asking, period_of
-from hubwire.cli.session import Session, count, print_json, printable, progress_bar
+from hubwire.cli.period import Since, Until, Worker, asking, period_of
+from hubwire.cli.session import Session, handling, print_json, printable, progress_bar
 from hubwire.cli.targets import ActionName, Operation, PipelinePath
-from hubwire.clients.mappings import Function
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.period import Period, whole_second
+from hubwire.core.plurals import count
 from hubwire.handlers.replay import LocalReplays
 from hubwire.pipeline.plan import plan_pipeline
 from hubwire.pipeline.replay import MAX_FAILURES
@@ -91,7 +91,7 @@ def replay(
         raise typer.Exit(1)
 
 
-def _worker(operation: Operation, pipeline: str, *, apply: bool) -> tuple[str, LocalReplays | Function]:
+def _worker(operation: Operation, pipeline: str, *, apply: bool) -> tuple[str, Worker]:
     if operation.stack:
         (target,) = operation.targets(pipeline)
         assert target.function is not None
@@ -103,7 +103,7 @@ def _worker(operation: Operation, pipeline: str, *, apply: bool) -> tuple[str, L
 
 
 @contextmanager
-def _ctrl_c(worker: LocalReplays | Function) -> Iterator[Event]:
+def _ctrl_c(worker: Worker) -> Iterator[Event]:
     """The first Ctrl-C lets the running calls finish and get their receipts. The second ends the process."""
     ended = Event()
 
@@ -113,11 +113,8 @@ def _ctrl_c(worker: LocalReplays | Function) -> Iterator[Event]:
         if isinstance(worker, LocalReplays):
             worker.interrupt()
 
-    previous: Callable[..., Any] | int | None = signal.signal(signal.SIGINT, interrupt)
-    try:
+    with handling(interrupt, signal.SIGINT):
         yield ended
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def _as_json(name: str, period: Period, summary: _Summary, *, applied: bool) -> dict[str, Any]:

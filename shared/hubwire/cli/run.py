@@ -14,8 +14,8 @@ from hubwire.cli.run_lock import run_lock
 from hubwire.cli.session import (
     AsJson,
     Session,
-    count,
     format_explanation,
+    handling,
     print_json,
     printable,
     progress_bar,
@@ -24,6 +24,7 @@ from hubwire.cli.session import (
 from hubwire.cli.targets import PipelinePath
 from hubwire.core.errors import ConfigError, PipelineStoppedError
 from hubwire.core.outcome import Outcome
+from hubwire.core.plurals import count
 from hubwire.decode.files import read_events
 from hubwire.pipeline.batching import batch_size, retry_batch_size
 from hubwire.pipeline.explain import Explainer, Explanation
@@ -81,23 +82,21 @@ def run(
         return
     if plan.source.needs.inbox and dry_run and not events:
         raise ConfigError.of("A dry run of a pipeline that takes events over HTTP needs --events.")
-    scores = dry_run and plan.source.needs.scans and not events
-    files = [read_events(path) for path in [*(events or []), *(more_events or [])]]
-    for action in plan.actions if dry_run and not scores else []:
-        if not (action.plugin.built_in or action.plugin.spec.previews):
-            session.tell(
-                f"A dry run does not call {action.label}. It prints the envelopes that it would get."
-            )
     explainer = Explainer(partial(_show, session, as_json)) if explain else None
-    if scores:
+    if dry_run and plan.source.needs.scans and not events:
         from hubwire.cli.scorecard import print_scorecard
 
         print_scorecard(session, plan, explainer, as_json=as_json)
         return
+    files = [read_events(path) for path in [*(events or []), *(more_events or [])]]
+    for action in plan.actions if dry_run else []:
+        if not (action.plugin.built_in or action.plugin.spec.previews):
+            session.tell(
+                f"A dry run does not call {action.label}. It prints the envelopes that it would get."
+            )
     # `run` has its own offsets in the topics, so it never shares the deployed function's progress.
-    own = Database(None if events or dry_run else session.environment.home, session.clock).stores(
-        plan.file.name
-    )
+    home = None if events or dry_run else session.environment.home
+    own = Database(home, session.clock).stores(plan.file.name)
     stores = own if dry_run else session.wiring.stores(plan.file.name)
     runtime = session.wiring.runtime(
         plan, stores, consumer_state=own.state, dry_run=dry_run, explainer=explainer
@@ -115,21 +114,19 @@ def run(
         until_idle=math.inf if until_idle is None else until_idle,
         history=None if dry_run else OutcomeHistory(stores.state, plan.file.name, session.clock),
     )
-    previous = {number: signal.signal(number, runner.interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        if events:
-            runner.process_files(files)
-        elif parked:
-            runner.retry_all_parked()
-        else:
-            _read_source(session, runner)
-        runner.wait_for_actions()
+        with handling(runner.interrupt, signal.SIGINT, signal.SIGTERM):
+            if events:
+                runner.process_files(files)
+            elif parked:
+                runner.retry_all_parked()
+            else:
+                _read_source(session, runner)
+            runner.wait_for_actions()
     except PipelineStoppedError as error:
         hint = "" if events or dry_run else "\n`hubwire resume` goes on; with --skip, past what stopped it."
         raise PipelineStoppedError(f"{error}{hint}") from None
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
         try:
             runner.runtime.close()
             runner.save_history()

@@ -10,7 +10,8 @@ from typing import Any, cast
 import typer
 
 from hubwire.builtin.messages.message import cut, one_line
-from hubwire.cli.session import Session, count, print_json, print_table, printable, progress_bar
+from hubwire.cli.session import Session, print_json, print_table, printable, progress_bar
+from hubwire.core.plurals import count
 from hubwire.ops.lint import warnings_of
 from hubwire.ops.scorecard import Scorecard
 from hubwire.pipeline.explain import Explainer

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import FrameType
 from typing import Annotated, Any, TextIO, cast
 
 import typer
@@ -17,7 +19,6 @@ from hubwire.config.project import find_pipeline, find_sync
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import Problem
-from hubwire.core.failed_record import iso_time
 from hubwire.core.redaction import MaskedStream, plain_record
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.wiring import Wiring
@@ -116,15 +117,18 @@ def progress_bar(noun: str) -> Iterator[Callable[[int, int | None], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+@contextmanager
+def handling(handler: Callable[[int, FrameType | None], object], *signals: int) -> Iterator[None]:
+    """Give these signals to the handler while the block runs."""
+    previous = {number: signal.signal(number, handler) for number in signals}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
 def format_explanation(explanation: Explanation) -> str:
     head = " ".join(filter(None, [explanation.place, explanation.event_type, explanation.key]))
     steps = (line for step in explanation.steps for line in step.splitlines())
     return "\n  ".join([head, *steps, f"=> {explanation.conclusion}"])
-
-
-def to_the_second(seconds: float) -> str:
-    return f"{iso_time(seconds)[:19]}Z"
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -12,7 +12,7 @@ from hubwire.cli.commands import group
 from hubwire.cli.session import (
     AsJson,
     Session,
-    count,
+    handling,
     print_json,
     print_table,
     printable,
@@ -20,9 +20,9 @@ from hubwire.cli.session import (
     session_of,
 )
 from hubwire.config.sync_file import SyncFile
-from hubwire.core import collector
 from hubwire.core.aspects import Stored, Write
 from hubwire.core.errors import HubwireError
+from hubwire.core.plurals import count
 from hubwire.handlers.sync import local_sync_stores
 from hubwire.jobs.sync.checks import check_connections, trial
 from hubwire.jobs.sync.run import DryRun, LeasedRun
@@ -51,7 +51,6 @@ def run(
     session = session_of(context)
     file = _checked(session, sync)
     stores = sync_operate.stores_here(session, read_only=dry_run)
-    collector.tune()
 
     def show(write: Write, stored: Stored | None) -> None:
         if as_json:
@@ -72,11 +71,8 @@ def run(
         if reason := leased.claim(None):
             raise HubwireError(f"{file.name} does not run: {reason}.")
         # As with Ctrl-C, the run then gives up its lease, so that the next need not wait for it.
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
+        with handling(signal.default_int_handler, signal.SIGTERM):
             ending = leased.execute()
-        finally:
-            signal.signal(signal.SIGTERM, previous)
     if as_json:
         summary = {"sync": file.name, "dry_run": dry_run, "result": ending.result, "message": ending.message}
         print_json(summary | ending.counts)

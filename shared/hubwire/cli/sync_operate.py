@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import Session, count, print_json, print_table, printable, to_the_second
+from hubwire.cli.session import Session, print_json, print_table, printable
 from hubwire.cli.targets import Operation, Scope
 from hubwire.config.project import load_usable, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError
 from hubwire.core.names import suggest
+from hubwire.core.period import whole_second
+from hubwire.core.plurals import count
 from hubwire.handlers.sync import aws_sync_stores, local_sync_stores, sync_stores
 from hubwire.jobs import lease, schedule
 from hubwire.jobs.sync.definitions import read_definition
@@ -137,4 +139,4 @@ def _row(state: SyncState) -> list[str]:
 
 
 def _time(seconds: float | None) -> str:
-    return to_the_second(seconds) if seconds else "-"
+    return whole_second(seconds) if seconds else "-"

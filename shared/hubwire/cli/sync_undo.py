@@ -6,11 +6,12 @@ from pathlib import Path
 
 from hubwire.catalog.writer import Change, WriteOptions
 from hubwire.cli.backfill import print_change
-from hubwire.cli.session import count, print_json, progress_bar
+from hubwire.cli.session import print_json, progress_bar
 from hubwire.cli.sync_operate import Name, stores_in_scope
 from hubwire.cli.targets import Apply, Operation
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import HubwireError
+from hubwire.core.plurals import count
 from hubwire.handlers.sync import definitions
 from hubwire.jobs.sync.ownership import undo_sync
 from hubwire.jobs.sync.state import SyncStores

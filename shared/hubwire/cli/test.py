@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import AsJson, count, format_explanation, print_json, printable, session_of
+from hubwire.cli.session import AsJson, format_explanation, print_json, printable, session_of
 from hubwire.config.project import suite_paths
 from hubwire.core.errors import ConfigError, Problem
+from hubwire.core.plurals import count
 
 
 def test(

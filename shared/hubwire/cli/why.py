@@ -8,8 +8,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from hubwire.cli.period import Since, Until, asking, period_of, read_period
-from hubwire.cli.session import print_json, printable
+from hubwire.cli.period import History, Since, Until, Worker, asking, period_of
 from hubwire.cli.targets import Operation
 from hubwire.cli.why_report import format_report
 from hubwire.config.pipeline_file import CONNECTION, PipelineFile
@@ -30,7 +29,6 @@ from hubwire.pipeline.versions import VersionLog
 from hubwire.sources.history import topics_of
 from hubwire.sources.unread import position_request
 from hubwire.stack.needs import logical_name
-from hubwire.stores.local import FILE_NAME, Database
 
 Member = tuple[OperatedPipeline, Plan]
 Json = dict[str, Any]
@@ -59,10 +57,7 @@ def why(
         raise ConfigError.of(f"{entity} {error}") from None
     inquiry = _Inquiry(operation, urn, period_of(operation.session, since, until), limit)
     report = inquiry.run(pipelines or [])
-    if operation.as_json:
-        print_json(report)
-    else:
-        print(printable("\n\n".join(format_report(report))))
+    operation.report(report, "\n\n".join(format_report(report)))
     for error_text in report["errors"]:
         operation.session.tell(error_text)
     if report["errors"]:
@@ -147,10 +142,8 @@ class _Inquiry:
                 yield target, replace(plan, file=file)
 
     def _local_target(self, file: PipelineFile) -> OperatedPipeline:
-        session, environment = self._session, self._session.environment
-        has_stores = environment.aws_stores or (environment.home / FILE_NAME).exists()
-        stores = (session.wiring if has_stores else Database(None, session.clock)).stores(file.name)
-        return OperatedPipeline(file.name, stores, enabled=file.enabled, clock=session.clock)
+        stores = self._session.wiring.stores_to_read(file.name)
+        return OperatedPipeline(file.name, stores, enabled=file.enabled, clock=self._session.clock)
 
     def _stream_of(self, plan: Plan) -> str:
         """Equal for pipelines whose topics of the same name are the same topics."""
@@ -194,14 +187,7 @@ class _Inquiry:
             self._session.tell(f"Reading {', '.join(topics)}.")
             done.update(topics)
             with self._reporting(", ".join(topics)):
-                history = read_period(
-                    self._session,
-                    plan,
-                    self._period,
-                    function=target.function,
-                    about=self._urn,
-                    topics=topics,
-                )
+                history = History(self._session, self._worker(target, plan), self._period, self._urn, topics)
                 for records in history:
                     entity_events = [
                         past for record in records if (past := past_event(self._urn, record, history.decoder))
@@ -217,10 +203,13 @@ class _Inquiry:
             )
         return events
 
+    def _worker(self, target: OperatedPipeline, plan: Plan) -> Worker:
+        return target.function or LocalReplays(self._session.wiring, plan)
+
     def _were_read(self, target: OperatedPipeline, plan: Plan, events: list[PastEvent]) -> Json:
         request = position_request(self._operation.stack, [past.record for past in events])
         try:
-            with asking(self._session, target.function or LocalReplays(self._session.wiring, plan)) as ask:
+            with asking(self._session, self._worker(target, plan)) as ask:
                 return ask(request)
         except HubwireError as error:
             self._notes.append(f"How far {target.name} has read is not known. {error}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from hubwire.cli.session import count
+from hubwire.core.plurals import count
 
 Json = dict[str, Any]
 _WORDS = {"dead_lettered": "dead-lettered", "not_read": "not read yet"}

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import Problem
+from hubwire.core.plurals import count
 from hubwire.jobs.sync.state import SyncState
 from hubwire.ops.status import PipelineStatus
 
@@ -120,12 +121,12 @@ def _intake_concerns(status: PipelineStatus) -> Iterator[Concern]:
 def _backlog_concerns(status: PipelineStatus) -> Iterator[Concern]:
     """The events that were taken and have not been delivered."""
     if status.backstop:
-        yield Concern("backstop", f"{_counted(status.backstop, 'batch', 'batches')} that Lambda gave up on")
+        yield Concern("backstop", f"{count(status.backstop, 'batch', 'batches')} that Lambda gave up on")
     if letters := status.dead_letters.number:
         about = "About " if status.dead_letters.estimated else ""
-        yield Concern("dead_letters", about + _counted(letters, "dead letter", "dead letters"))
+        yield Concern("dead_letters", about + count(letters, "dead letter"))
     if status.parked:
-        summary = _counted(status.parked, "parked event", "parked events")
+        summary = count(status.parked, "parked event")
         cause = next(iter(status.parked_causes), None)
         detail = f"{cause.error_type}: {cause.message}" if cause else None
         # Nothing retries them while the pipeline is switched off, so they are no fault of their own.
@@ -140,10 +141,6 @@ def _invalid(problems: Iterable[Problem]) -> Concern:
 def _by_file_name(problem: Problem) -> Problem:
     """Where the config folder is mounted is of no use to a reader."""
     return replace(problem, file=Path(problem.file).name)
-
-
-def _counted(number: int, singular: str, plural: str) -> str:
-    return f"{number:,} {singular if number == 1 else plural}"
 
 
 def _seconds(time: str) -> float:

@@ -278,10 +278,5 @@ class LetterEvents:
         return asset if isinstance(asset, str) else None
 
 
-def event_in(letter: FailedRecord) -> dict[str, Any]:
-    """Decode the letter's event, or say why that fails."""
-    return LetterEvents().event_in(letter)
-
-
 def _no_registry(schema_id: object) -> str:
     raise DecodeError(f"The letter has no schema that fits; its record names schema {schema_id}.")

@@ -1,6 +1,7 @@
 """Warnings for a pipeline whose source, filters and action leave no event, or not the intended ones."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from hubwire.builtin.filters.comparisons import clauses_of
 from hubwire.config.document import KeyPath
@@ -67,10 +68,7 @@ def _unusable(plan: Plan, action: PluginRef, passing: set[str]) -> Iterator[tupl
         reason = plan.source.explain_missing(wanted)
         yield at, f"never acts: by default it takes {_names(wanted)}, and {reason}"
     elif category := action.spec.category:
-        prefilters = [
-            plugin.spec.cls(plugin.checked, PluginServices(plan.file)) for plugin in plan.prefilters
-        ]
-        if not all(prefilter.may_concern({"category": category}) for prefilter in prefilters):
+        if not all(prefilter.may_concern({"category": category}) for prefilter in _prefilters(plan)):
             yield at, f"never acts: {action.name} takes only the category {category}, which no filter passes."
         elif aspects and CHANGE_LOG not in passing:
             yield (
@@ -84,15 +82,18 @@ def runs_without_job(plan: Plan) -> Iterator[tuple[KeyPath, str]]:
     key = plan.alert_expressions.get("key")
     if not key or "check.id" not in key.uses or plan.file.outline.datahub is not None:
         return
-    prefilters = [plugin.spec.cls(plugin.checked, PluginServices(plan.file)) for plugin in plan.prefilters]
     if CHANGE_LOG in plan.source.event_types and all(
-        prefilter.may_accept(_RUN_LOG) for prefilter in prefilters
+        prefilter.may_accept(_RUN_LOG) for prefilter in _prefilters(plan)
     ):
         yield (
             ("alert", "key"),
             "a job run's change log does not name its job, so a later run cannot resolve the alert. "
             "Add a `datahub:` block, or a filter such as `entity_type: [assertion, incident]`.",
         )
+
+
+def _prefilters(plan: Plan) -> list[Any]:
+    return [plugin.spec.cls(plugin.checked, PluginServices(plan.file)) for plugin in plan.prefilters]
 
 
 def _names(event_types: set[str]) -> str:

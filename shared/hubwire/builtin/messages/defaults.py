@@ -8,6 +8,7 @@ from hubwire.builtin.expressions.columns import columns_of
 from hubwire.builtin.messages.rich import Line, RichText, Span, line_of, web_link
 from hubwire.builtin.messages.sentences import sentence_of
 from hubwire.core.event import Event
+from hubwire.core.plurals import count
 
 MAX_LISTED = 10
 _KINDS = {"dataJob": "job", "dataFlow": "pipeline", "mlModel": "model", "mlFeature": "feature"}
@@ -43,7 +44,7 @@ def affected_assets(events: Iterable[Event], opening: str, *, downstream: bool =
     if not assets:
         return ()
     whose = f" owned by {owners.pop()}" if len(owners) == 1 else "" if owners else " downstream"
-    heading = line_of(f"{opening} {counted(len(assets), 'asset')}{whose}:")
+    heading = line_of(f"{opening} {count(len(assets), 'asset')}{whose}:")
     return (heading, *_bullets([_asset(asset) for asset in assets.values()]))
 
 
@@ -61,12 +62,8 @@ def cap_note(events: list[Event]) -> str:
     if any(event.meta.get("entity", {}).get("downstream_truncated") for event in events):
         notes.append("Lineage was cut short at its limit, so more assets may be affected.")
     if omitted := max(event.meta.get("items_omitted", 0) for event in events):
-        notes.append(f"The limit on for_each left {counted(omitted, 'item')} without a message.")
+        notes.append(f"The limit on for_each left {count(omitted, 'item')} without a message.")
     return " ".join(notes)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _code(text: str) -> Span:

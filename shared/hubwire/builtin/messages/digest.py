@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from hubwire.builtin.messages.defaults import affected_assets, alert_prefix, cap_note, counted
+from hubwire.builtin.messages.defaults import affected_assets, alert_prefix, cap_note
 from hubwire.builtin.messages.message import Message, cut, one_line
 from hubwire.builtin.messages.rich import Span, line_of, plain_text, web_link
 from hubwire.builtin.messages.sentences import Sentence, sentence_of
 from hubwire.core import jsonio
 from hubwire.core.event import Event
+from hubwire.core.plurals import count
 
 _GROUPS, _EXAMPLES = 12, 3
 _LONGEST_LINE = 300
@@ -21,7 +22,7 @@ def digest_of(messages: list[Message], link: str | None) -> Message:
         return messages[0]
     events = [message.event for message in messages]
     sentences = _changes(events)
-    title = f"{counted(len(sentences), 'change')} in DataHub"
+    title = f"{count(len(sentences), 'change')} in DataHub"
     body = (line_of("\n".join([f"{title}:", *_summary(sentences)])), *affected_assets(events, "This affects"))
     return replace(messages[0], title=title, body=body, link=link, note=cap_note(events))
 
@@ -34,7 +35,7 @@ def policy_line(message: Message) -> dict[str, Any]:
 def policy_digest(event: Event, policy: str, link: str | None) -> Message:
     """Lists everything that fails for one recipient. The title counts what a service's limit cuts off."""
     lines = event.meta["digest_lines"]
-    title = f"{counted(len(lines), 'asset')} {'fails' if len(lines) == 1 else 'fail'} the policy {policy}"
+    title = f"{count(len(lines), 'asset')} {'fails' if len(lines) == 1 else 'fail'} the policy {policy}"
     bullets = [line_of(Span(line["text"], link=line["link"]), bullet=True) for line in lines]
     return Message(
         event.id, title, (line_of(f"{title}:"), *bullets), link, tuple(event.meta["digest_to"]), event

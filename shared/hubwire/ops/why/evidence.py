@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hubwire.core.failed_record import FailedRecord
 from hubwire.core.outcome import Outcome
@@ -19,7 +19,6 @@ from hubwire.pipeline.receipts import Receipts
 from hubwire.pipeline.versions import VersionLog
 from hubwire.stores.archive import digest
 from hubwire.stores.failures import FailureStore, UnreadableLetterError
-from hubwire.stores.local import LocalQueue
 
 _MOST_UNINDEXED = 500
 
@@ -60,6 +59,10 @@ class Evidence:
             if _name_of(letter.stored) in names or letter.stored.meta.get("alert") in changes
         ]
 
+    def recipients(self, key: str) -> list[dict[str, Any]]:
+        """What each action, and each of its `for_each` items, was told of an alert."""
+        return [value for value in self.alerts.state.values(self.alerts.partition(key)) if "action" in value]
+
     def file_changed(self, time: float) -> str | None:
         """A sentence, if today's file may not be the one that handled an event of that time."""
         if not (versions := self.versions.since(time)):
@@ -73,7 +76,7 @@ class Evidence:
     def unseen_parked(self) -> int:
         """How many messages wait in a retry queue that cannot be looked into without delaying them."""
         queue = self._target.stores.retry
-        return 0 if isinstance(queue, LocalQueue) else queue.depth()
+        return queue.depth() if queue.peek() is None else 0
 
     @cached_property
     def parked_causes(self) -> list[ParkedCause]:
@@ -105,8 +108,7 @@ class Evidence:
                 yield Letter(stored, Outcome.DEAD_LETTERED)
 
     def _parked(self) -> Iterator[FailedRecord]:
-        queue = self._target.stores.retry
-        for message in queue.peek() if isinstance(queue, LocalQueue) else ():
+        for message in self._target.stores.retry.peek() or ():
             # Such a message names no event. The retry queue's reader makes it a dead letter.
             with suppress(UnreadableLetterError):
                 if self._may_matter(letter := self._failures.open(message)):

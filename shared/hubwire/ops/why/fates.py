@@ -4,7 +4,7 @@ Receipts, letters and an alert's records say what happened. A filtered event lea
 delivery by most actions. Then today's file is tried, and the answer says what it is inferred from.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -142,10 +142,8 @@ class Tracer:
         stop = Stop("skipped", "It resolved the alert, of whose firing the action had not been told.", True)
         return legs or [_Leg(action, stop=stop)]
 
-    def _recipients(self, change: Change, action: PlannedAction) -> Iterator[dict[str, Any]]:
-        store = self._evidence.alerts
-        values = store.state.values(store.partition(change["key"]))
-        return (value for value in values if value.get("action") == action.name)
+    def _recipients(self, change: Change, action: PlannedAction) -> list[dict[str, Any]]:
+        return [told for told in self._evidence.recipients(change["key"]) if told["action"] == action.name]
 
     def _recorded(
         self, leg: _Leg, name: str | None, receipts: Mapping[str, float | None], *, has_letter: bool

@@ -72,11 +72,9 @@ def _why_out_of_scope(urn: str, plan: Plan) -> str | None:
 
 
 def _alert(evidence: Evidence, plan: Plan, key: str, now: float) -> dict[str, Any] | None:
-    store = evidence.alerts
-    if not (alert := store.get(key).alert).id:
+    if not (alert := evidence.alerts.get(key).alert).id:
         return None
     labels = {action.name: action.label for action in plan.actions}
-    told = [value for value in store.state.values(store.partition(key)) if "action" in value]
     return {
         "key": key,
         "state": alert.state,
@@ -85,7 +83,7 @@ def _alert(evidence: Evidence, plan: Plan, key: str, now: float) -> dict[str, An
         "silenced_until": whole_second(alert.silenced_until) if alert.silenced_until > now else None,
         "told": [
             {"action": labels.get(value["action"], value["action"]), "item": item_name(value["item"])}
-            for value in told
+            for value in evidence.recipients(key)
             if alert.id in value["open"] and value["told"] >= value["open"][alert.id]["change"]
         ],
     }

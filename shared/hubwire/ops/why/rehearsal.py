@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from hubwire.core.deadline import Clock
-from hubwire.core.errors import ConfigError, DecodeError, HubwireError, describe
+from hubwire.core.errors import ConfigError, HubwireError, describe
 from hubwire.core.event import Event
 from hubwire.core.outcome import Outcome
 from hubwire.core.record import Record, record_id
@@ -40,7 +40,7 @@ class Rehearsal:
         self._runtime = Runtime(
             plan,
             Database(None, clock).stores(plan.file.name),
-            Decoder.for_pipeline(plan.file, Schemas(_no_registry)),
+            Decoder.for_pipeline(plan.file, Schemas()),
             clock,
             dict,
             plugin_state=state,
@@ -126,7 +126,3 @@ def _failed(error: StepError | HubwireError) -> Stop:
     if isinstance(error, StepError):
         return Stop("unknown", f"Its {error.stage} step fails when tried now: {describe(error.cause)}")
     return Stop("unknown", f"Its steps cannot be tried here: {error}")
-
-
-def _no_registry(schema_id: object) -> str:
-    raise DecodeError(f"The registry has no schema {schema_id} that fits the record.")
