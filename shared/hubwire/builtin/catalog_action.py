@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -18,6 +19,12 @@ from hubwire.plugins.services import PluginServices
 
 Concerns = Callable[[dict[str, Any]], bool]
 """Whether the pipeline's filters could pass an event of which these fields are known."""
+
+
+def action_writer(services: PluginServices, author: Author, options: WriteOptions) -> CatalogWriter:
+    datahub = services.guarded_datahub()
+    ledger = Ledger(services.store, datahub.identity(), author, options.dry_run, services.old_journals)
+    return CatalogWriter(datahub, ledger, services.run_id, options)
 
 
 class CatalogActionSettings(StrictModel):
@@ -37,7 +44,7 @@ class CatalogAction(ABC):
     unused_routes = ("mcl_timeseries",)
 
     def __init__(self, config: CatalogActionSettings, services: PluginServices) -> None:
-        self._max_rewrites = config.max_rewrites
+        self._config = config
         self._services = services
         self._events: list[Event] = []
 
@@ -59,11 +66,9 @@ class CatalogAction(ABC):
         return "\n".join(map(in_words, changes)) or f"No change for {event.key}."
 
     def writer(self, options: WriteOptions) -> CatalogWriter:
-        services = self._services
-        datahub = services.guarded_datahub()
-        author = Author.pipeline(services.pipeline, services.own_name)
-        ledger = Ledger(services.store, datahub.identity(), author, options.dry_run, services.old_journals)
-        return CatalogWriter(datahub, ledger, services.run_id, options, self._max_rewrites, self._throttle)
+        author = Author.pipeline(self._services.pipeline, self._services.own_name)
+        writer = action_writer(self._services, author, options)
+        return replace(writer, max_rewrites=self._config.max_rewrites, throttle=self._throttle)
 
     def _throttle(self, writes: int) -> None:  # noqa: B027 - most actions have no rate limit
         """Wait until this many aspects may be written."""

@@ -27,6 +27,8 @@ class Terms(StrictModel):
     term_groups: list[str] = []
 
     def selects(self, datahub: DataHubClient, urn: str) -> bool:
+        if not self.enabled:
+            return False
         if not (self.target_terms or self.term_groups):
             return True
         term, *groups = with_ancestors(datahub, urn)

@@ -9,7 +9,7 @@ from pydantic import Field
 from hubwire.builtin.catalog_action import CatalogActionSettings
 from hubwire.builtin.policy_action import PolicyAction
 from hubwire.catalog.facts import Facts
-from hubwire.catalog.view import CatalogView, existence_aspects
+from hubwire.catalog.view import AspectReader, CatalogView, existence_aspects
 from hubwire.catalog.writer import CatalogWriter, Goal, WriteOptions
 from hubwire.config.document import KeyPath
 from hubwire.config.pipeline_file import PipelineFile
@@ -86,11 +86,9 @@ class TestResultAction(PolicyAction):
 
     def react(self, writer: CatalogWriter, events: list[Event]) -> None:
         # The UI hides the results of a test that has no testInfo.
-        if not writer.options.dry_run:
-            stored = writer.datahub.read({self._test: ["testInfo"]}).get((self._test, "testInfo"))
-            if stored is None or stored.value != self._info:
-                write = Write(self._test, "testInfo", self._info)
-                writer.datahub.write([write], writer.run_id, self._services.now())
+        datahub = writer.datahub
+        if not writer.options.dry_run and AspectReader(datahub).value(self._test, "testInfo") != self._info:
+            datahub.write([Write(self._test, "testInfo", self._info)], writer.run_id, self._services.now())
         super().react(writer, events)
 
     def _show(self, writer: CatalogWriter, events: list[Event]) -> None:

@@ -22,7 +22,6 @@ from hubwire.core.errors import PermanentError, Problem
 from hubwire.core.event import ENTITY_SCAN, Event
 from hubwire.core.names import slug
 from hubwire.core.subjects import DEFINING_ASPECTS, assets_of
-from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import read, update
 
 _COUNT_KEPT = 14 * 86_400
@@ -33,6 +32,7 @@ class LabelAction(PolicyAction):
     """Add tags, terms, owners, a domain or structured properties, and take them back when an alert ends."""
 
     Config = LabelSettings
+    _config: LabelSettings
 
     @staticmethod
     def check_file(file: PipelineFile, reader: SettingsReader, at: KeyPath) -> list[Problem]:
@@ -42,10 +42,6 @@ class LabelAction(PolicyAction):
         from hubwire.builtin.label.lint import feedback_warnings
 
         return list(feedback_warnings(file, settings, at))
-
-    def __init__(self, config: LabelSettings, services: PluginServices) -> None:
-        super().__init__(config, services)
-        self._config = config
 
     @property
     def entity_types(self) -> list[str]:
@@ -145,10 +141,9 @@ class LabelAction(PolicyAction):
         count = read(services.store, key)
         changed: list[list[Change]] = []
         left = max(self._config.max_changes - count.value.get("changed", 0), 0)
+        options = replace(writer.options, max_entities=left, report=changed.append)
         try:
-            replace(writer, options=replace(writer.options, max_entities=left, report=changed.append)).settle(
-                plan
-            )
+            replace(writer, options=options).settle(plan)
         except CapReachedError:
             return False
         finally:
@@ -224,9 +219,8 @@ def _subjects(event: Event) -> list[str]:
 
 def _capped_scan(event: Event) -> int | None:
     """The scan whose cap applies. None if the entity left the scope, or a person resolved its alert."""
-    is_final = event.meta.get("verdict", {}).get("firing", False) is None or "reason" in event.meta.get(
-        "alert", {}
-    )
+    left_scope = event.meta.get("verdict", {}).get("firing", False) is None
+    is_final = left_scope or "reason" in event.meta.get("alert", {})
     return stamp_of(event.body).get("time") if event.event_type == ENTITY_SCAN and not is_final else None
 
 

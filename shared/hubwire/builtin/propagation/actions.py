@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -69,16 +69,16 @@ class _Propagation(CatalogAction):
     category: ClassVar[str]
     one_to_one: ClassVar[bool] = False
     DeployConfig = LineageSettings
+    _config: PropagationSettings
 
     def __init__(self, config: PropagationSettings, services: PluginServices, follow: Directions) -> None:
         super().__init__(config, services)
-        self._settings = config
         self._directions = follow
         self._next_write_at = 0.0
 
     @property
     def entity_types(self) -> list[str]:
-        return list(self._settings.entity_types)
+        return list(self._config.entity_types)
 
     def wants(self, event: Event) -> bool:
         return self._seed(event) is not None or bool(self._changed_edges(event))
@@ -128,7 +128,7 @@ class _Propagation(CatalogAction):
         return set(filter(self._is_enabled, entities | columns))
 
     def _changed_edges(self, event: Event) -> set[Edge]:
-        if not self._settings.follow_lineage_changes or event.event_type != CHANGE_LOG:
+        if not self._config.follow_lineage_changes or event.event_type != CHANGE_LOG:
             return set()
         return {edge for edge in changed_edges(event.body) if all(map(self._is_enabled, edge))}
 
@@ -163,7 +163,7 @@ class _Propagation(CatalogAction):
         removed: list[tuple[str, Node]],
         changed_lineage: dict[str, set[Edge]],
     ) -> None:
-        limits, recent = self._settings, None
+        limits, recent = self._config, None
         if limits.follow_lineage_changes:
             # Saved before any value is read, so that a worker which handles a new tag meanwhile sees them.
             recent = RecentChanges(self._services.store, self._services.pipeline)
@@ -189,10 +189,10 @@ class _Propagation(CatalogAction):
         writer.settle(goals)
 
     def _is_enabled(self, node: Node) -> bool:
-        return node.type in self._settings.entity_types
+        return node.type in self._config.entity_types
 
     def _throttle(self, writes: int) -> None:
-        now, limits = self._services.now(), self._settings
+        now, limits = self._services.now(), self._config
         self._services.sleep(max(self._next_write_at - now, 0))
         interval = limits.rate_limit_propagated_writes_period / limits.rate_limit_propagated_writes
         self._next_write_at = max(self._next_write_at, now) + writes * interval
@@ -223,7 +223,6 @@ class _LabelPropagation(_Propagation):
 
     def __init__(self, config: _LabelSettings, services: PluginServices) -> None:
         super().__init__(config, services, config.relationships)
-        self._config: Any = config
         self._selected: dict[str, bool] = {}
         self._selected_at = 0.0
 
@@ -255,7 +254,7 @@ class _LabelPropagation(_Propagation):
         if self._services.now() >= self._selected_at + _GLOSSARY_MAX_AGE:
             self._selected, self._selected_at = {}, self._services.now()
         if label not in self._selected:
-            self._selected[label] = self._config.enabled and self._selects(label)
+            self._selected[label] = self._selects(label)
         return self._selected[label]
 
     @abstractmethod
@@ -270,8 +269,10 @@ class TagPropagationAction(_LabelPropagation):
     class Config(_LabelSettings, Tags):
         pass
 
+    _config: Config
+
     def _selects(self, label: str) -> bool:
-        return bool(self._config.selects(label))
+        return self._config.selects(label)
 
 
 class TermPropagationAction(_LabelPropagation):
@@ -282,8 +283,10 @@ class TermPropagationAction(_LabelPropagation):
     class Config(_LabelSettings, Terms):
         pass
 
+    _config: Config
+
     def _selects(self, label: str) -> bool:
-        return bool(self._config.selects(self._services.datahub_client(), label))
+        return self._config.selects(self._services.datahub_client(), label)
 
 
 class DocPropagationAction(_Propagation):
@@ -309,9 +312,10 @@ class DocPropagationAction(_Propagation):
             kinds += self.entity_types if self.datasets_enabled else []
             return [EntityWrite(kind, "documentation") for kind in kinds]
 
+    _config: Config
+
     def __init__(self, config: Config, services: PluginServices) -> None:
         super().__init__(config, services, config.column_propagation_relationships)
-        self._config = config
 
     def _seed(self, event: Event) -> tuple[str, Node] | None:
         body = event.body

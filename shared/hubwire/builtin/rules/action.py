@@ -22,7 +22,6 @@ from hubwire.core.errors import Problem
 from hubwire.core.event import Event
 from hubwire.core.parallel import chunks
 from hubwire.plugins.privileges import EntityWrite, transformer_writes
-from hubwire.plugins.services import PluginServices
 
 if TYPE_CHECKING:
     from hubwire.compat.transformers import RunInfo
@@ -46,13 +45,11 @@ class ApplyTransformersAction(CatalogAction):
             own = map(EntityWrite, self.entity_types or ["dataset"])
             return [*own, *transformer_writes(self.transformers)]
 
+    _config: Config
+
     @staticmethod
     def check_file(file: ConfigFile, reader: SettingsReader, at: KeyPath) -> list[Problem]:
         return check_rules(file, reader, (*at, "transformers"), live=True)
-
-    def __init__(self, config: Config, services: PluginServices) -> None:
-        super().__init__(config, services)
-        self._config = config
 
     def wants(self, event: Event) -> bool:
         asset = subject_of(event.body)

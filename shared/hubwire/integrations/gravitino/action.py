@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from hubwire.catalog.ledger import Ledger
+from hubwire.builtin.catalog_action import action_writer
 from hubwire.catalog.wants import Author
 from hubwire.catalog.writer import CatalogWriter, WriteOptions
 from hubwire.core.aspects import Stored, Write
@@ -11,11 +11,7 @@ from hubwire.core.event import CLOUD_EVENT, Event
 from hubwire.core.outcome import Outcome
 from hubwire.integrations.gravitino.changes import GravitinoChange, change_in, is_known
 from hubwire.integrations.gravitino.client import DEFAULT_SEPARATOR, ForbiddenError
-from hubwire.integrations.gravitino.followers import (
-    ApiFollower,
-    PayloadFollower,
-    is_conclusive,
-)
+from hubwire.integrations.gravitino.followers import ApiFollower, PayloadFollower, is_conclusive
 from hubwire.integrations.gravitino.mirror import Mirror
 from hubwire.integrations.gravitino.reader import GravitinoReader
 from hubwire.integrations.gravitino.settings import GravitinoSettings
@@ -70,11 +66,7 @@ class GravitinoMirrorAction:
         return "\n".join(lines) or f"No change for {event.key}."
 
     def writer(self, options: WriteOptions) -> CatalogWriter:
-        services = self._services
-        datahub = services.guarded_datahub()
-        author = Author(self._config.writer)
-        ledger = Ledger(services.store, datahub.identity(), author, options.dry_run, services.old_journals)
-        return CatalogWriter(datahub, ledger, services.run_id, options)
+        return action_writer(self._services, Author(self._config.writer), options)
 
     def _change(self, event: Event) -> GravitinoChange:
         separator = self._client.separator if self._client else self._config.schema_separator

@@ -53,7 +53,7 @@ class SnowflakeTagAction:
             return False
         tags, terms = self._config.tag_propagation, self._config.term_propagation
         if event.body["category"] == "GLOSSARY_TERM":
-            return bool(terms and terms.enabled and terms.selects(self._services.datahub_client(), label))
+            return bool(terms and terms.selects(self._services.datahub_client(), label))
         return bool(event.body["category"] == "TAG" and tags and tags.selects(label))
 
     def act(self, event: Event) -> None:
