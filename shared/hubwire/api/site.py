@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from hubwire.api.replies import RefusalError, reply
 from hubwire.clients.public import origin
 from hubwire.core import jsonio
 from hubwire.core.errors import UnavailableError
+from hubwire.core.names import hex_digest
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
@@ -96,7 +96,7 @@ def _files() -> dict[str, str]:
 def _file(name: str, cached: str | None, policy: str) -> Response[Any]:
     if (text := _files().get(name)) is None:
         raise RefusalError(404, "There is no such file.")
-    tag = f'"{blake2b(text.encode(), digest_size=8).hexdigest()}"'
+    tag = f'"{hex_digest(text, 8)}"'
     headers: dict[str, Any] = {
         "ETag": tag,
         "Cache-Control": "no-cache",

@@ -1,7 +1,6 @@
 """One sync: a DataHub ingestion recipe, plus when it runs, where, and within what limits."""
 
 from functools import cached_property
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from hubwire.config.packages import Requirements
 from hubwire.config.timing import Timing
 from hubwire.config.variables import Variables, names_in
 from hubwire.core.errors import ConfigError
+from hubwire.core.names import hex_digest
 from hubwire.core.settings import Duration, SecureUrl, StrictModel
 
 SOURCE: KeyPath = ("source", "config")
@@ -189,7 +189,7 @@ class SyncFile(ConfigFile):
         """Changes when the file, or a committed variable that it uses, is edited. It holds no secret."""
         text = repr(self.document.data)
         used = sorted((name, self.variables.committed.get(name, "")) for name in names_in(text))
-        return blake2b(f"{text}{used}".encode(errors="backslashreplace"), digest_size=8).hexdigest()
+        return hex_digest(f"{text}{used}", 8)
 
     def has_changed(self) -> bool:
         """Whether the file on disk has been edited or deleted since it was loaded."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hubwire.clients.aws import Aws
-from hubwire.clients.mappings import NO_SOURCE, Function
+from hubwire.clients.mappings import Function
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import HubwireError
 from hubwire.core.metrics import IMPAIRED, SILENT, UNCHECKED
@@ -49,10 +49,8 @@ class HealthHandler:
             try:
                 # A paused pipeline is meant to be idle, and a stopped one has its own alarm.
                 halted = Control(state, name).read().why_halted
-                faults = [] if halted else mapping_faults(function)
-                if pipeline.get("scheduled"):
-                    # Its events come by no mapping, and its Unpolled alarm watches the schedule.
-                    faults = [fault for fault in faults if fault != NO_SOURCE]
+                scheduled = pipeline.get("scheduled", False)
+                faults = [] if halted else mapping_faults(function, scheduled=scheduled)
                 if pipeline.get("scans") and not halted:
                     fault = poll_fault(state, name, self._clock.now())
                     faults += [f"It was {fault}"] if fault else []
