@@ -39,11 +39,13 @@ def api_parts(plans: list[Plan], has_console: Condition) -> Parts:
         "HUBWIRE_PIPELINE_SECRETS": by_slug(secrets),
         **{name: when(with_console, value) for name, value in console.variables().items()},
     }
-    settings = [text for plan in receiving.values() for text in needs.texts_at(plan.file, [SOURCE])]
+    to_read = [
+        needed for plan in receiving.values() for needed in needs.secret_permissions(plan.file, [SOURCE])
+    ]
     statements = [
         *(allow("sqs:SendMessage", attribute(f"{prefix}InboxQueue")) for prefix in ids.values()),
         *(allow("secretsmanager:GetSecretValue", ref(secret)) for secret in secrets.values()),
-        *grants(needs.secret_permissions(settings)),
+        *grants(to_read),
         *(when(with_console, statement) for statement in console.statements(plans)),
         *(when(with_console, statement) for statement in _pipeline_state() if plans),
         when(bool(receiving) and "HasSecretsKmsKeyArn", allow("kms:Decrypt", ref("SecretsKmsKeyArn"))),

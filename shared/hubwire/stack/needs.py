@@ -15,7 +15,7 @@ from hubwire.config.pipeline_file import CONNECTION, SOURCE
 from hubwire.config.project import load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.config.text import read_text
-from hubwire.config.variables import Reference, Variables, names_in, references_in
+from hubwire.config.variables import Reference, VariableError, Variables, names_in, references_in
 from hubwire.core.errors import ConfigError, Problem
 from hubwire.core.names import short_hash, slug
 from hubwire.pipeline.plan import Plan, plan_files, without_topics
@@ -43,14 +43,17 @@ def logical_name(file: ConfigFile) -> str:
     return words or short_hash(name)
 
 
-def has_own_secret(file: ConfigFile, texts: list[str]) -> bool:
-    names = {name for text in texts for name in names_in(text)}
-    return bool(names - set(file.variables.committed) - set(STACK_VARIABLES))
+def has_own_secret(file: ConfigFile, blocks: list[KeyPath]) -> bool:
+    return bool(_variable_names(file, blocks) - set(file.variables.committed) - set(STACK_VARIABLES))
 
 
 def pipeline_has_secret(plan: Plan) -> bool:
     blocks = [*_read_by_function(plan), *([SOURCE] if plan.source.needs.endpoint else [])]
-    return has_own_secret(plan.file, texts_at(plan.file, blocks))
+    return has_own_secret(plan.file, blocks)
+
+
+def _variable_names(file: ConfigFile, blocks: list[KeyPath]) -> set[str]:
+    return {name for at in blocks for _, text in texts_in(file.document.get(at)) for name in names_in(text)}
 
 
 def _read_by_function(plan: Plan) -> list[KeyPath]:
@@ -60,7 +63,7 @@ def _read_by_function(plan: Plan) -> list[KeyPath]:
 def uses_registry(plans: list[Plan], syncs: list[SyncFile]) -> bool:
     files = [*(plan.file for plan in plans), *syncs]
     return any(plan.source.needs.topics for plan in plans) or any(
-        "SCHEMA_REGISTRY_URL" in names_in(text) for file in files for text in texts_at(file, [()])
+        "SCHEMA_REGISTRY_URL" in _variable_names(file, [()]) for file in files
     )
 
 
@@ -75,13 +78,21 @@ def is_scheduled(plan: Plan) -> bool:
     return plan.file.enabled and bool(plan.source.needs.schedule or plan.alert or sweeps)
 
 
-def secret_permissions(texts: list[str]) -> list[Permission]:
-    return [_permission(reference) for text in texts for reference in references_in(text)]
+def secret_permissions(file: ConfigFile, blocks: list[KeyPath]) -> list[Permission]:
+    """The permissions to read each `${aws:...}` in these blocks."""
+    needed: list[Permission] = []
+    for block in blocks:
+        for at, text in texts_in(file.document.get(block), block):
+            try:
+                needed += map(_permission, references_in(text))
+            except VariableError as error:
+                raise file.document.error(at, str(error)) from None
+    return needed
 
 
 def permissions(plan: Plan) -> list[Permission]:
     """The IAM permissions that the plugins need, and those for the secrets that the file names."""
-    needed = secret_permissions(texts_at(plan.file, _read_by_function(plan)))
+    needed = secret_permissions(plan.file, _read_by_function(plan))
     for plugin in plan.plugins if plan.file.enabled else []:
         needed += plugin.permissions(plan.file)
     return list(dict.fromkeys(needed))
@@ -217,7 +228,3 @@ def _permission(reference: Reference) -> Permission:
         # Secrets Manager ends each ARN with six random characters.
         action, by_name = "secretsmanager:GetSecretValue", arn("secretsmanager", f"secret:{name}-??????")
     return Permission(action, name if name.startswith("arn:") else by_name)
-
-
-def texts_at(file: ConfigFile, blocks: list[KeyPath]) -> list[str]:
-    return [text for at in blocks for _, text in texts_in(file.document.get(at))]

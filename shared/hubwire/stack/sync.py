@@ -6,6 +6,7 @@ from typing import Any
 
 from hubwire.catalog import ledger, old_journal
 from hubwire.clients.ecs import sync_definition
+from hubwire.config.document import KeyPath
 from hubwire.config.sync_file import SOURCE, RunLimits, Size, SyncFile
 from hubwire.core.errors import Problem
 from hubwire.core.names import slug
@@ -118,8 +119,8 @@ def state_access() -> Json:
 
 def _run_statements(files: list[SyncFile], secrets: list[str]) -> list[Any]:
     """What a run needs, in the function or in a task."""
-    permissions = needs.secret_permissions([text for file in files for text in _texts(file)])
-    permissions += [permission for file in files for permission in needs.source_permissions(file)]
+    permissions = [needed for file in files for needed in needs.secret_permissions(file, _read_by_run(file))]
+    permissions += [needed for file in files for needed in needs.source_permissions(file)]
     return [
         state_access(),
         # Query lists the entities that a sync has published, to find those that are gone.
@@ -135,11 +136,9 @@ def _run_statements(files: list[SyncFile], secrets: list[str]) -> list[Any]:
     ]
 
 
-def _texts(file: SyncFile) -> list[str]:
-    return needs.texts_at(
-        file, [SOURCE, ("transformers",), ("packages",), ("package_index",), file.destination]
-    )
+def _read_by_run(file: SyncFile) -> list[KeyPath]:
+    return [SOURCE, ("transformers",), ("packages",), ("package_index",), file.destination]
 
 
 def _has_secret(file: SyncFile) -> bool:
-    return needs.has_own_secret(file, _texts(file))
+    return needs.has_own_secret(file, _read_by_run(file))
