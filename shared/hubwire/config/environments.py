@@ -60,8 +60,14 @@ def committed_variables(root: Path, environment: str | None) -> dict[str, str]:
     return values
 
 
-def local_folder(home: Path, values: Mapping[str, str]) -> Path:
-    """Where the chosen environment keeps its local stores."""
+def local_folder(values: Mapping[str, str]) -> Path:
+    """Where the environment that these environment variables choose keeps its local stores."""
+    home = Path(values.get("HUBWIRE_HOME") or ".hubwire")
+    if values.get("AWS_SAM_LOCAL") == "true" and not values.get("HUBWIRE_HOME"):
+        import tempfile
+
+        # SAM mounts the project read-only.
+        home = Path(tempfile.gettempdir()) / "hubwire"
     name = environment_in(values)
     return home / "environments" / name if name else home
 

@@ -52,12 +52,7 @@ class Environment(NamedTuple):
 
     @property
     def home(self) -> Path:
-        if self.sam_local and not self.get("HUBWIRE_HOME"):
-            import tempfile
-
-            # SAM mounts the project read-only.
-            return local_folder(Path(tempfile.gettempdir()) / "hubwire", self.values)
-        return local_folder(Path(self.get("HUBWIRE_HOME") or ".hubwire"), self.values)
+        return local_folder(self.values)
 
     @property
     def scratch(self) -> Path | None:

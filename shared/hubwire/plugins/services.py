@@ -165,8 +165,7 @@ class PluginServices:
         if self._file.variables.deployed:
             message = "starts tasks, and the stack has no cluster. Run `hubwire stack`, and deploy again."
             raise self._file.document.error((), message)
-        home = local_folder(Path(values.get("HUBWIRE_HOME") or ".hubwire"), values)
-        return LocalTasks(home / "tasks", module, environment)
+        return LocalTasks(local_folder(values) / "tasks", module, environment)
 
     @property
     def has_datahub(self) -> bool:
