@@ -56,7 +56,7 @@ def is_recipe(path: Path) -> bool:
             return False
         case content if content.keys() & _RECIPE_KEYS:
             return True
-        case {"name": _, "source": {"type": "kafka" | "http" | "datahub-cloud"}}:
+        case {"name": _, "source": {"type": "kafka" | "http" | "datahub-cloud" | "search"}}:
             # DataHub has an ingestion source called kafka too, but its recipes have no name.
             return False
         case content:
