@@ -9,6 +9,7 @@ from hubwire.pipeline.alerts.gate import AlertGate
 from hubwire.stores.failures import FailureStore
 from hubwire.stores.local import LocalState
 from hubwire.testing import wire
+from tests.support.cloud import ON_KAFKA, gravitino_event, on_kafka
 from tests.support.project import Context, block
 
 URN = wire.dataset_urn("orders")
@@ -112,6 +113,17 @@ def test_a_redelivered_or_late_event_changes_nothing(rig):
     rig.pipeline(first)
     rig.send("ADD", age=60)
     assert Tickets.heard == ["a:firing", "a:resolved"]
+
+
+@pytest.mark.parametrize("time", ["2016-12-31T23:59:59Z", "2016-12-31t23:59:59z", "2016-12-31T23:59:60Z"])
+def test_a_late_cloud_event_changes_nothing_in_any_spelling_of_its_time(rig, time):
+    rig.pipeline.project.pipeline(
+        source=ON_KAFKA, action=block(Tickets), alert={"firing": "event.type.endswith('failed')"}
+    )
+    newer = gravitino_event("passed", "orders", time="2017-01-01T00:00:05Z")
+    rig.pipeline(on_kafka(gravitino_event("failed", "orders", time="2016-12-31T00:00:00Z"), newer))
+    rig.pipeline(on_kafka(gravitino_event("failed", "orders", time=time)))
+    assert [change.rpartition(":")[2] for change in Tickets.heard] == ["firing", "resolved"]
 
 
 def test_a_change_survives_a_failure_between_storing_and_delivering_it(rig, monkeypatch):

@@ -1,9 +1,9 @@
 """Reads the time at which an event happened from its own fields."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
+from hubwire.core.changes import stamp_of
 from hubwire.core.event import CHANGE_LOG, CLOUD_EVENT, Event
 from hubwire.core.failed_record import is_millis
 
@@ -19,10 +19,9 @@ def time_of(event: Event) -> float | None:
             _field(body.get("created"), "time"),
             _field(body.get("systemMetadata"), "lastObserved"),
         ]
-    elif event.event_type == CLOUD_EVENT:
-        with suppress(TypeError, ValueError):
-            moment = datetime.fromisoformat(body.get("time", ""))
-            candidates = [int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)]
+    elif event.event_type == CLOUD_EVENT and isinstance(body.get("time"), str):
+        with suppress(ValueError):
+            candidates = [stamp_of(body).get("time")]
     return next((millis / 1000 for millis in candidates if is_millis(millis)), None)
 
 
