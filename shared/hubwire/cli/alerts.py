@@ -11,7 +11,7 @@ from hubwire.cli.session import print_json, print_table
 from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
 from hubwire.core.errors import ConfigError
 from hubwire.core.failed_record import is_millis, iso_time
-from hubwire.core.names import suggest
+from hubwire.core.names import closest
 from hubwire.core.settings import seconds_in
 from hubwire.ops.alert_export import Row, described, open_alerts, with_entities, write_csv
 from hubwire.ops.status import OperatedPipeline
@@ -114,8 +114,7 @@ def _find(operation: Operation, pipeline: str, key: str) -> tuple[OperatedPipeli
     waker = Waker(target.stores, target.name)
     alert = waker.store.get(key).alert
     if alert.state == RESOLVED and not alert.unqueued:
-        keys = [entry["key"] for entry in open_alerts(waker.store)]
-        hint = suggest(key, keys) if keys else ""
-        hint = hint if hint.endswith("?") else "`hubwire alerts` lists those that it has."
+        near = closest(key, sorted(entry["key"] for entry in open_alerts(waker.store)))
+        hint = f"Did you mean {near}?" if near else "`hubwire alerts` lists those that it has."
         raise ConfigError.of(f"{target.name} has no firing or pending alert {key}. {hint}")
     return target, waker

@@ -111,7 +111,11 @@ def _suppressed(plan: Plan, planned: PlannedAction) -> Iterator[tuple[KeyPath, s
     if not (action.spec.config and (field := action.spec.config.model_fields.get(setting))):
         return
     is_written = plan.file.document.get((*action.at, setting)) is not None
-    if setting in action.implied or not getattr(action.checked, setting, field.default and not is_written):
+    if action.checked is None:  # Its settings need a secret, so they are not known offline.
+        skips = field.default and not is_written
+    else:
+        skips = action.checked.suppress_system_activity
+    if setting in action.implied or not skips:
         return
     message = (
         f"looks for changes that ingestion makes as DataHub's system account, and {planned.label} skips that "

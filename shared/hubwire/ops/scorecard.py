@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from hubwire.builtin.label.settings import LabelSettings
 from hubwire.core.deadline import Deadline
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
@@ -153,8 +154,9 @@ class Scorecard:
         if plan.alert and (needed := max(self._beginning_to_fire.values())) > plan.alert.max_new:
             yield {"setting": "alert.max_new", "limit": plan.alert.max_new, "needed": needed}
         for action, forecast in zip(plan.actions, self._forecasts, strict=True):
-            limit = getattr(forecast.settings, "max_changes", None) if action.plugin.built_in else None
-            if limit is not None and (needed := max(forecast.counts.values())) > limit:
+            if not isinstance(forecast.settings, LabelSettings):
+                continue
+            if (needed := max(forecast.counts.values())) > (limit := forecast.settings.max_changes):
                 yield {"setting": f"max_changes of {action.label}", "limit": limit, "needed": needed}
 
 

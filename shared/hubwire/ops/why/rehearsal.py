@@ -56,7 +56,7 @@ class Rehearsal:
             if schema:
                 runtime.decoder.offer_schema(record, schema)
             for _, outcome in runtime.screener.decide([item]):
-                return self._stop(item, outcome, is_certain=True)
+                return Stop(str(outcome), self._last_step(item), is_certain=True)
             if item.event is None:
                 assert item.failure is not None
                 return Stop("unknown", f"It cannot be decoded: {item.failure.message}")
@@ -64,7 +64,7 @@ class Rehearsal:
         except (StepError, HubwireError) as error:
             return _failed(error)
         if not isinstance(prepared, Event):
-            return self._stop(item, prepared)
+            return Stop(str(prepared), self._last_step(item))
         item.prepared = prepared
         return item
 
@@ -85,13 +85,14 @@ class Rehearsal:
         if not action.takes(original.event_type, original.body):
             reason = "The action takes other kinds of event, unless a filter names this one."
             return Stop("skipped", reason, is_certain=True)
+        subject = f"action {action.label}: "
         try:
             if not (items := Router(self._runtime).choose(event, action)):
-                return self._stop(item, "skipped")
+                return Stop("skipped", self._last_step(item).removeprefix(subject))
             if "wants" in action.plugin.spec.methods:
                 wanted = self._chooser(action).prepare(event)
                 if isinstance(wanted, Outcome):
-                    return self._stop(item, "skipped")
+                    return Stop("skipped", self._last_step(item).removeprefix(subject))
         except (StepError, HubwireError) as error:
             return _failed(error)
         return items
@@ -114,12 +115,10 @@ class Rehearsal:
             self._choosers[action.name] = Steps(plan, action, False, [settings], services, self._explainer)
         return self._choosers[action.name]
 
-    def _stop(self, item: BatchItem, outcome: str, *, is_certain: bool = False) -> Stop:
-        """The explanation's last step is the one that ended the way."""
+    def _last_step(self, item: BatchItem) -> str:
+        """The explanation of the step that stopped the event, on one line."""
         step, *details = self._explainer.of(item.record).steps[-1].split("\n  ")
-        if step.startswith("action "):
-            step = step.partition(": ")[2]
-        return Stop(str(outcome), f"{step}: {'; '.join(details)}" if details else step, is_certain)
+        return f"{step}: {'; '.join(details)}" if details else step
 
 
 def _failed(error: StepError | HubwireError) -> Stop:
