@@ -54,7 +54,7 @@ class Follower:
 
     def _copy_edits(self, old: Ref, new: Ref, position: list[int], *, is_gone: bool) -> bool:
         moves = {source: new} if (source := self._source(old)) else {}
-        return Renamer(self._mirror.urns, self._writer).copy_edits(moves, position, is_gone=is_gone)
+        return Renamer(self._mirror, self._writer).copy_edits(moves, position, is_gone=is_gone)
 
 
 def _case_variants(ref: Ref) -> list[Ref]:
@@ -190,8 +190,8 @@ class ApiFollower(Follower):
         }
         if new := successor(notes.pop(old), notes, set(unmirrored)):
             sources = {_moved(ref, new, old): ref for ref in self._reader.walk([new])}
-            moves = {ref: sources[ref] for ref, note in self._mirror.notes(list(sources)).items() if note}
-            Renamer(self._mirror.urns, self._writer).copy_edits(moves, position, is_gone=True)
+            moves = {ref: sources[ref] for ref, note in self._mirror.notes(sources).items() if note}
+            Renamer(self._mirror, self._writer).copy_edits(moves, position, is_gone=True)
 
     def _load_trees(self, roots: list[Ref]) -> None:
         """A catalog whose backend is down fails the event, but only after the others are mirrored."""

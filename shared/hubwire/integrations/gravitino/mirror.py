@@ -1,9 +1,9 @@
 """Reads the mirrored objects from DataHub, and proposes the writes that bring them up to date."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from hubwire.catalog.ledger import AT_ONCE
-from hubwire.catalog.view import AspectReader
+from hubwire.catalog.view import AspectReader, existence_aspects
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.search import Scope, search
 from hubwire.core.aspects import Proposal, entity_type, escape_urn_part
@@ -27,35 +27,34 @@ class Mirror:
         """Return each object with its previous note and its proposals. Mapped datasets are never created."""
         urns, aspects = self.urns, AspectReader(self.datahub)
         objects = [loaded for loaded in objects if urns.is_mirrored(loaded.ref)]
-        urns.load(aspects, [loaded.ref for loaded in objects])
+        places = {loaded.ref: urns.note_place(loaded.ref) for loaded in objects}
+        mapped = {ref: urns.urn(ref) for ref in places if urns.settings.mapping_of(ref)}
+        existence = [(urn, aspect) for urn in mapped.values() for aspect in existence_aspects(urn)]
+        aspects.load_places([*places.values(), *existence])
         return [
-            (loaded, note := urns.note(aspects, loaded.ref), proposals_for(urns, loaded, note))
+            (loaded, note := note_in(aspects.value(*places[loaded.ref])), proposals_for(urns, loaded, note))
             for loaded in objects
-            if not urns.settings.mapping_of(loaded.ref) or aspects.exists(urns.urn(loaded.ref))
+            if loaded.ref not in mapped or aspects.exists(mapped[loaded.ref])
         ]
 
-    def alive(self, refs: Iterable[Ref]) -> list[Ref]:
-        urns, aspects = self.urns, AspectReader(self.datahub)
-        mirrored = [ref for ref in dict.fromkeys(refs) if urns.is_mirrored(ref)]
-        urns.load(aspects, mirrored)
-        return [ref for ref in mirrored if urns.is_alive(aspects, ref)]
+    def notes(self, refs: Iterable[Ref]) -> dict[Ref, Note]:
+        aspects, places = AspectReader(self.datahub), {ref: self.urns.note_place(ref) for ref in refs}
+        aspects.load_places(places.values())
+        return {ref: note_in(aspects.value(*place)) for ref, place in places.items()}
 
-    def notes(self, refs: list[Ref]) -> dict[Ref, Note]:
-        aspects = AspectReader(self.datahub)
-        self.urns.load(aspects, refs)
-        return {ref: self.urns.note(aspects, ref) for ref in refs}
+    def alive(self, refs: Iterable[Ref]) -> list[Ref]:
+        """Those that have an entity of their own, and are not dropped."""
+        notes = self.notes(filter(self.urns.is_own, refs))
+        return [ref for ref, note in notes.items() if _is_alive(ref, note)]
 
     def known(self, refs: Iterable[Ref]) -> Ref | None:
         """The first ref whose note has exactly its names. Every split of a dotted name has the same URN."""
-        aspects = AspectReader(self.datahub)
-        return next(
-            (ref for ref in self.alive(refs) if self.urns.note(aspects, ref)["names"] == list(ref.names)),
-            None,
-        )
+        for ref, note in self.notes(filter(self.urns.is_own, refs)).items():
+            if _is_alive(ref, note) and note["names"] == list(ref.names):
+                return ref
+        return None
 
-    def descendants(
-        self, roots: list[Ref], *, excluding: set[str] | frozenset[str] = frozenset()
-    ) -> list[Ref]:
+    def descendants(self, roots: list[Ref], *, excluding: Container[str] = ()) -> list[Ref]:
         """The live, unmapped objects at or under `roots`, according to DataHub's search index."""
         prefixes = tuple(f"{PLATFORM},{escape_urn_part(str(root))}" for root in roots)
         candidates = (
@@ -87,11 +86,13 @@ class Mirror:
         return [removal_of(self.urns.urn(ref)) for ref in sorted(own, key=lambda ref: -len(ref.ancestors))]
 
     def _search(self) -> Iterator[str]:
-        after = None
+        scope, after = Scope(list(PROPERTIES), {"platform": [PLATFORM]}), None
         while True:
-            urns, after, _ = search(
-                self.datahub, Scope(list(PROPERTIES), {"platform": [PLATFORM]}), _PAGE, after
-            )
+            urns, after, _ = search(self.datahub, scope, _PAGE, after)
             yield from urns
             if after is None:
                 return
+
+
+def _is_alive(ref: Ref, note: Note) -> bool:
+    return note.get("kind") == ref.kind and not note.get("dropped")

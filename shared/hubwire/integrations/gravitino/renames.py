@@ -4,37 +4,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hubwire.catalog.ledger import AT_ONCE
-from hubwire.catalog.view import AspectReader, CatalogView, edited_aspects
+from hubwire.catalog.view import CatalogView, edited_aspects
 from hubwire.catalog.wants import Edits, Want
 from hubwire.catalog.writer import CatalogWriter
 from hubwire.core.aspects import Proposal, entity_type
 from hubwire.core.parallel import chunks
 from hubwire.integrations.gravitino.aspects import note_update
 from hubwire.integrations.gravitino.client import Ref
+from hubwire.integrations.gravitino.mirror import Mirror
 from hubwire.integrations.gravitino.notes import NOTE, VERSION, Note, claims, upgraded
 from hubwire.integrations.gravitino.settings import PROPERTIES
-from hubwire.integrations.gravitino.urns import UrnMapper
 
 
 @dataclass(frozen=True)
 class Renamer:
-    urns: UrnMapper
+    mirror: Mirror
     writer: CatalogWriter
 
     def copy_edits(self, moves: dict[Ref, Ref], position: list[int], *, is_gone: bool) -> bool:
         """Copy from each old name to its new one, once for each event. Return whether there was any edit."""
-        allowed = (
-            (old, new)
-            for old, new in moves.items()
-            if self.urns.is_mirrored(new) and not self.urns.settings.mapping_of(new)
-        )
+        allowed = ((old, new) for old, new in moves.items() if self.mirror.urns.is_own(new))
         mark = {"renamed": position, **({"vacated": True} if is_gone else {})}
         return sum(self._copy(dict(chunk), mark) for chunk in chunks(allowed, AT_ONCE)) > 0
 
     def _copy(self, moves: dict[Ref, Ref], mark: Note) -> int:
-        urns, aspects = self.urns, AspectReader(self.writer.datahub)
-        urns.load(aspects, [*moves, *moves.values()])
-        notes = {urns.urn(ref): urns.note(aspects, ref) for ref in (*moves, *moves.values())}
+        urns = self.mirror.urns
+        notes = {urns.urn(ref): note for ref, note in self.mirror.notes([*moves, *moves.values()]).items()}
         targets = {urns.urn(old): urns.urn(new) for old, new in moves.items()}
         targets = {
             old: new for old, new in targets.items() if notes[old].get("renamed", []) < mark["renamed"]

@@ -1,13 +1,12 @@
-"""Maps Gravitino's objects to URNs, and reads their notes."""
+"""Maps Gravitino's objects to URNs."""
 
 import json
 from dataclasses import dataclass
 from hashlib import md5
 
-from hubwire.catalog.view import AspectReader, existence_aspects
 from hubwire.core.aspects import entity_type, escape_urn_part
 from hubwire.integrations.gravitino.client import CONTAINERS, Ref, with_dots
-from hubwire.integrations.gravitino.notes import NOTE, PLATFORM, Note, note_in
+from hubwire.integrations.gravitino.notes import NOTE, PLATFORM
 from hubwire.integrations.gravitino.settings import NAME_PARTS, PROPERTIES, GravitinoSettings
 
 
@@ -20,6 +19,10 @@ class UrnMapper:
         if self.settings.mapping_of(ref):
             return self.settings.selects(ref) and entity_type(self.own_urn(ref)) == "dataset"
         return self.settings.selects(ref)
+
+    def is_own(self, ref: Ref) -> bool:
+        """Whether it is mirrored as an entity of its own, and not onto another source's dataset."""
+        return self.settings.selects(ref) and not self.settings.mapping_of(ref)
 
     def urn(self, ref: Ref) -> str:
         mapped = self.settings.mapping_of(ref)
@@ -39,28 +42,12 @@ class UrnMapper:
         kind = {"model": "mlModelGroup", "version": "mlModel"}.get(ref.kind, "dataset")
         return f"urn:li:{kind}:({PLATFORM},{escape_urn_part(str(ref))},{env})"
 
-    def _note_location(self, ref: Ref) -> tuple[str, str]:
-        """A mapped dataset has no note, unless an earlier release left one in a platformResource."""
+    def note_place(self, ref: Ref) -> tuple[str, str]:
+        """A URN and an aspect. A mapped dataset has a note only if an earlier release left one."""
         urn = self.urn(ref)
         if self.settings.mapping_of(ref):
             return f"urn:li:platformResource:{_guid(NOTE, urn)}", "platformResourceInfo"
         return urn, PROPERTIES[entity_type(urn)]
-
-    def load(self, aspects: AspectReader, refs: list[Ref]) -> None:
-        mapped = [self.urn(ref) for ref in refs if self.settings.mapping_of(ref)]
-        aspects.load_places(
-            [
-                *map(self._note_location, refs),
-                *((urn, aspect) for urn in mapped for aspect in existence_aspects(urn)),
-            ]
-        )
-
-    def note(self, aspects: AspectReader, ref: Ref) -> Note:
-        return note_in(aspects.value(*self._note_location(ref)))
-
-    def is_alive(self, aspects: AspectReader, ref: Ref) -> bool:
-        note = {} if self.settings.mapping_of(ref) else self.note(aspects, ref)
-        return note.get("kind") == ref.kind and not note.get("dropped")
 
 
 def _guid(*parts: str) -> str:
