@@ -239,14 +239,22 @@ def test_each_base_class_has_its_effect(hubwire, datahub, reference, no_version_
     assert not no_version_check
 
 
-def test_owners_that_ingest_wrote_are_cleaned_up_as_under_ingest(ingest, hubwire, datahub, reference):
+@pytest.mark.parametrize(
+    ("cleanup", "owners"),
+    [
+        (rule("pattern_cleanup_ownership", pattern_for_cleanup=["XX"]), {"ann"}),
+        (rule("simple_remove_dataset_ownership"), set()),
+    ],
+)
+def test_owners_that_ingest_wrote_are_cleaned_up_as_under_ingest(
+    ingest, hubwire, datahub, reference, cleanup, owners
+):
     records = [change(ORDERS, "ownership", {"owners": [owner("XXann")]})]
-    cleanup = [rule("pattern_cleanup_ownership", pattern_for_cleanup=["XX"])]
     for server, run in ((reference, ingest), (datahub, hubwire)):
         ingest(server, records)
-        run(server, records, cleanup)
+        run(server, records, [cleanup])
 
-    assert names_in(datahub.get(ORDERS, "ownership"), "ownership") == {"ann"}
+    assert names_in(datahub.get(ORDERS, "ownership"), "ownership") == owners
     assert catalog_of(datahub) == catalog_of(reference)
 
 
@@ -316,6 +324,23 @@ def test_transformers_see_the_tags_and_owners_that_a_source_patches_in(hubwire, 
 
     assert datahub.get(ORDERS, "subTypes") == {"typeNames": ["old"]}
     assert not names_in(datahub.get(ORDERS, "ownership"), "ownership")
+
+
+@pytest.mark.parametrize("transformers", [[], [own("Multiple")]], ids=["alone", "with a transformer"])
+def test_what_a_source_patches_in_stays_off_once_a_person_removes_it(hubwire, datahub, transformers):
+    revive = change(ORDERS, "status", [{"op": "add", "path": "/removed", "value": False}], "PATCH")
+    records = [*patches("old")[1:], revive]
+    hubwire(datahub, records, transformers)
+    assert [names_in(datahub.get(ORDERS, name), name) for name in ("globalTags", "ownership")] == [
+        {"old"}
+    ] * 2
+    edits = {"globalTags": tags("mine"), "ownership": {"owners": []}, "status": {"removed": True}}
+    for aspect, value in edits.items():
+        datahub.edit(ORDERS, aspect, value)
+
+    hubwire(datahub, records, transformers)
+
+    assert {aspect: datahub.get(ORDERS, aspect) for aspect in edits} == edits
 
 
 def test_a_built_in_sources_dropped_table_is_removed_under_its_rewritten_urn(cli, recipe, rawtree, datahub):
