@@ -35,7 +35,7 @@ class Holders:
 
     def _read(self, urns: Iterable[str]) -> dict[str, StateItem]:
         keys = {urn: self._key(urn) for urn in urns}
-        items = self._state.get_many(list(keys.values())) if keys else {}
+        items = self._state.get_many(list(keys.values()))
         return {urn: checked(key, items.get(key, StateItem({}))) for urn, key in keys.items()}
 
     def _key(self, urn: str) -> Key:

@@ -5,11 +5,10 @@ such as a job, whose lineage aspects gained or lost an edge there. Those aspects
 """
 
 from collections.abc import Iterable, Mapping
-from hashlib import blake2b
 
 from hubwire.builtin.propagation.edges import Direction, Edge
 from hubwire.core.deadline import current_clock
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.core.parallel import in_order
 from hubwire.stores.base import Key, State, Value, checked, update
 
@@ -49,11 +48,10 @@ class RecentChanges:
     def read(self, entities: Iterable[str], direction: Direction) -> dict[str, set[str]]:
         """For each entity, the entities whose aspects have changed its edges in this direction."""
         keys = {self._key(entity, direction): entity for entity in entities}
-        items = self._state.get_many(list(keys)) if keys else {}
+        items = self._state.get_many(list(keys))
         # An item that has expired, and is not deleted yet, has an empty value.
         saved = {key: checked(key, item).value.get("changed", {}) for key, item in items.items()}
         return {entity: {*saved.get(key, ()), *self._added.get(key, ())} for key, entity in keys.items()}
 
     def _key(self, entity: str, direction: Direction) -> Key:
-        name = blake2b(entity.encode(errors="backslashreplace"), digest_size=16).hexdigest()
-        return f"{self._pipeline}#lineage#{name}", direction.value
+        return f"{self._pipeline}#lineage#{hex_digest(entity)}", direction.value

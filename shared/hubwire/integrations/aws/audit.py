@@ -1,7 +1,6 @@
 """The `audit` action."""
 
 import gzip
-from hashlib import blake2b
 from typing import Any
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from hubwire.core import jsonio
 from hubwire.core.changes import stamp_of
 from hubwire.core.event import ENTITY_CHANGE, Event
 from hubwire.core.failed_record import is_millis, iso_time
+from hubwire.core.names import hex_digest
 from hubwire.core.settings import StrictModel
 from hubwire.integrations.aws.settings import AwsSettings
 from hubwire.plugins.contract import Permission
@@ -47,7 +47,7 @@ class AuditAction:
         days, self._days = self._days, {}
         for day, entries in days.items():
             # The same events give the same key, so a retry replaces its object and adds none.
-            name = blake2b(" ".join(event_id for event_id, _ in entries).encode(), digest_size=16).hexdigest()
+            name = hex_digest(" ".join(event_id for event_id, _ in entries))
             self._aws.call(
                 "s3",
                 "put_object",
