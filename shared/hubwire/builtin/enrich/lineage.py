@@ -12,7 +12,7 @@ _TYPES = ("dataset", "chart", "dashboard", "dataJob", "mlModel", "mlModelGroup",
 """A job's runs have lineage too, but have no owners, and must not use up the limit."""
 
 
-class Lineage:
+class DownstreamFinder:
     """Remembers each asset's direct downstreams, so make a new one for each batch."""
 
     def __init__(self, services: PluginServices, hops: int) -> None:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from hubwire.builtin.enrich import details
 from hubwire.builtin.enrich.cache import EntityCache, can_have_owners
-from hubwire.builtin.enrich.lineage import MAX_ASSETS, Lineage
+from hubwire.builtin.enrich.lineage import MAX_ASSETS, DownstreamFinder
 from hubwire.core.event import Event
 from hubwire.core.labels import TAG
 from hubwire.core.settings import HttpUrl, StrictModel
@@ -52,7 +52,7 @@ class EnrichTransformer:
         self._cache = EntityCache(services)
         self._downstreams: dict[str, list[str]] = {}
         self._hops = config.downstream.hops if config.downstream else 1
-        self._lineage = Lineage(services, self._hops)
+        self._lineage = DownstreamFinder(services, self._hops)
         self._fields = {
             name
             for name in ("downstream", "downstream_owners", details.COLUMN_ENTITIES)
@@ -80,7 +80,7 @@ class EnrichTransformer:
     def prefetch(self, events: list[Event]) -> None:
         """Assets are read anew for each batch, since its events say that they have changed."""
         self._downstreams = {}
-        self._lineage = Lineage(self._services, self._hops)
+        self._lineage = DownstreamFinder(self._services, self._hops)
         self._cache.start_batch(events)
         self._load(events, refresh=True)
 
@@ -92,20 +92,22 @@ class EnrichTransformer:
         [downstream] = self._load([event], refresh=False)
         # An incident can have several assets. The first stands for it, but all their owners count.
         asset, urns = assets[0], [asset.urn for asset in assets]
-        _, tags, domains = self._related(asset.urn)
+        domains = self._domains(asset.urn)
         entity: dict[str, Any] = {
             "urn": asset.urn,
             "name": cache.name(asset.urn),
             "link": base_url and link_of(event.body, asset, base_url),
             "owners": self._owners(urns),
             "domain": next(map(self._named, domains), None),
-            "tags": list(map(self._named, tags)),
+            "tags": list(map(self._named, self._tags(asset.urn))),
         }
         if domains and "domain_owners" in self._fields:
             entity["domain"]["owners"] = self._owners(domains[:1])
         entity |= self._details(asset.urn)
         if "downstream" in self._fields:
-            entity["downstream"] = [self._reader(*step) for step in list(downstream.items())[:MAX_ASSETS]]
+            entity["downstream"] = [
+                self._downstream_asset(*step) for step in list(downstream.items())[:MAX_ASSETS]
+            ]
             entity["downstream_truncated"] = len(downstream) > MAX_ASSETS
         if "downstream_owners" in self._fields:
             readers = [reader for urn in urns for reader in self._readers(urn)]
@@ -122,10 +124,10 @@ class EnrichTransformer:
         walks = self._lineage.downstream(groups) if "downstream" in self._fields else [{} for _ in groups]
         owned = [urn for walk in walks for urn in walk]
         if "domain_owners" in self._fields:
-            owned += [domain for urn in assets for domain in self._related(urn)[2]]
+            owned += [domain for urn in assets for domain in self._domains(urn)]
         cache.load(owned)
-        related = [urn for asset in assets for urns in self._related(asset) for urn in urns]
-        related += [owner for urn in dict.fromkeys(owned) for owner in self._owner_urns(urn)]
+        related = [label for urn in assets for label in (*self._tags(urn), *self._domains(urn))]
+        related += [owner for urn in dict.fromkeys([*assets, *owned]) for owner in self._owner_urns(urn)]
         if "terms" in self._fields:
             related += [term for urn in assets for term in self._terms(urn)]
         if "columns" in self._fields:
@@ -168,7 +170,7 @@ class EnrichTransformer:
             deprecation["days_left"] = ends and (ends - self._services.now() * 1000) / _DAY
         return deprecation
 
-    def _reader(self, urn: str, hops: int) -> dict[str, Any]:
+    def _downstream_asset(self, urn: str, hops: int) -> dict[str, Any]:
         asset, base_url = asset_of(urn), self._base_url
         link = base_url and asset.link(base_url)
         return self._named(urn) | {
@@ -187,13 +189,11 @@ class EnrichTransformer:
     def _owner_urns(self, urn: str) -> list[str]:
         return self._cache.listed(urn, "ownership", "owners", "owner")
 
-    def _related(self, urn: str) -> tuple[list[str], list[str], list[str]]:
-        listed = self._cache.listed
-        return (
-            self._owner_urns(urn),
-            listed(urn, TAG.aspect, TAG.field, TAG.key),
-            listed(urn, "domains", "domains"),
-        )
+    def _tags(self, urn: str) -> list[str]:
+        return self._cache.listed(urn, TAG.aspect, TAG.field, TAG.key)
+
+    def _domains(self, urn: str) -> list[str]:
+        return self._cache.listed(urn, "domains", "domains")
 
     def _owners(self, assets: list[str]) -> list[dict[str, Any]]:
         cache = self._cache

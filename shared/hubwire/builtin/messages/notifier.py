@@ -125,8 +125,8 @@ class Notifier(ABC):
 
     def preview_policy_digest(self, event: Event, lines: list[dict[str, Any]]) -> str:
         """The digest of these lines, for the first one's first inbox."""
-        letter = event.replace(meta={"digest_lines": lines, "digest_to": lines[0]["to"][0]})
-        return _with_recipients(policy_digest(letter, self._services.pipeline, self._config.base_url))
+        digest_event = event.replace(meta={"digest_lines": lines, "digest_to": lines[0]["to"][0]})
+        return _with_recipients(policy_digest(digest_event, self._services.pipeline, self._config.base_url))
 
     def _message(self, event: Event) -> Message:
         event = self._names.add_names(event)

@@ -84,12 +84,12 @@ def _native(kind: Type) -> str:
 def parse_type(text: str) -> Type:
     """Parse a type from an event. Comments are not escaped, so the parser backtracks over their ends."""
     try:
-        return next(kind for kind, end in _Parser(text).type_at(0) if end == len(text))
+        return next(kind for kind, end in _TypeParser(text).type_at(0) if end == len(text))
     except (StopIteration, RecursionError, OverflowError):
         return {"type": "unparsed", "unparsedType": text}
 
 
-class _Parser:
+class _TypeParser:
     def __init__(self, text: str) -> None:
         self._text = text
         self._steps = 0

@@ -19,7 +19,7 @@ from hubwire.plugins.services import PluginServices
 log = logging.getLogger("hubwire")
 
 _SUMMARY_LIMIT = 255
-Label = Annotated[str, Field(pattern=r"^\S{1,255}$")]
+IssueLabel = Annotated[str, Field(pattern=r"^\S{1,255}$")]
 
 
 class JiraAction(Notifier):
@@ -38,7 +38,7 @@ class JiraAction(Notifier):
         issue_type: str = Field("Task", description="The name of one of the project's issue types.")
         summary: Template = Field("{{ sentence }}", description="The issue's title.")
         assignee: Template = Field("", description="The assignee's email address. A template.")
-        labels: list[Label] = Field([], description="Added to each issue. A label cannot hold a space.")
+        labels: list[IssueLabel] = Field([], description="Added to each issue. A label cannot hold a space.")
         send_labels: bool = Field(True, description="Turn off if the project's create screen has no Labels.")
         fields: Annotated[dict[str, Any], AfterValidator(check_json), TEMPLATED] = Field(
             {}, description="Other fields, as Jira's API takes them. Their texts are templates."
