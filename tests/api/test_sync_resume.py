@@ -36,8 +36,8 @@ def test_a_stacks_sync_is_overdue_by_its_deployed_schedule(
     monkeypatch.setattr("hubwire.cli.targets.describe_stack", lambda *_: ({}, {"SyncQueue": "queue"}))
     monkeypatch.setattr(
         sync_health,
-        "stores_in_scope",
-        lambda scope, **_: sync_operate.stores_here(scope.session, read_only=False),
+        "stores_for",
+        lambda options, **_: sync_operate.stores_here(options.session, read_only=False),
     )
 
     sync_schedule.clock.advance(3600 + OVERDUE_AFTER)

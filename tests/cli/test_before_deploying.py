@@ -211,8 +211,8 @@ class LooksUp(Action):
 
     def act(self, event):
         urn = event.event.entityUrn
-        found = f"{self.graph.exists(urn)} {sorted(self.graph.get_entity_semityped(urn))}"
-        requests.post("https://hook.test", io.BytesIO(found.encode()), headers={"X-Team": "a"})
+        reply = f"{self.graph.exists(urn)} {sorted(self.graph.get_entity_semityped(urn))}"
+        requests.post("https://hook.test", io.BytesIO(reply.encode()), headers={"X-Team": "a"})
 
     def close(self): ...
 """

@@ -140,8 +140,10 @@ def test_enrich_reads_columns_own_entities_and_keeps_the_sources_link(
     )
     assert cli("run", "alerts").status == 0
     entity = destination.requests[0].json["meta"]["entity"]
-    found = [([tag["name"] for tag in column["tags"]], column["description"]) for column in entity["columns"]]
-    assert found == ([(["PII"], None), ([], "Copied.")] if reads else [([], None)] * 2)
+    columns = [
+        ([tag["name"] for tag in column["tags"]], column["description"]) for column in entity["columns"]
+    ]
+    assert columns == ([(["PII"], None), ([], "Copied.")] if reads else [([], None)] * 2)
     assert entity["link"].startswith("https://datahub.example.com/dataset/")
 
 

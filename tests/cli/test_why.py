@@ -320,7 +320,7 @@ def test_a_policy_gives_its_verdict_and_its_alert(project, cli, catalog):
     failing, passing, absent = (
         cli("why", wire.dataset_urn(name), "--json").json["policies"][0] for name in "abc"
     )
-    assert [found["verdict"] for found in (failing, passing, absent)] == [
+    assert [report["verdict"] for report in (failing, passing, absent)] == [
         "failing",
         "passing",
         "out_of_scope",

@@ -8,7 +8,7 @@ import typer
 
 from hubwire.cli.commands import group, with_environment
 from hubwire.cli.session import print_json, print_table
-from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
+from hubwire.cli.targets import CommonOptions, PipelineName, PipelineOrAll
 from hubwire.core.errors import ConfigError
 from hubwire.core.failed_record import is_millis, iso_time
 from hubwire.core.names import closest
@@ -24,28 +24,28 @@ AsCsv = Annotated[bool, typer.Option("--csv", help="Print the alerts as CSV, for
 _COLUMNS = ("pipeline", "state", "since", "due", "silenced_until", "key")
 
 
-def list_(pipeline: PipelineOrAll = None, as_csv: AsCsv = False, *, operation: Operation) -> None:
+def list_(pipeline: PipelineOrAll = None, as_csv: AsCsv = False, *, options: CommonOptions) -> None:
     """Show the alerts that are firing or pending. CSV and JSON add a policy's owners and domains.
 
     Example: hubwire alerts list production_has_owners --stack hubwire --csv
     """
-    if as_csv and operation.as_json:
+    if as_csv and options.as_json:
         raise ConfigError.of("Choose one of --csv and --json.")
-    now = operation.session.clock.now()
+    now = options.session.clock.now()
     alerts: list[Row] = []
-    for target in operation.targets(pipeline):
+    for target in options.targets(pipeline):
         store = AlertStore(target.stores.state, target.name)
         rows = [described(target.name, entry, now) for entry in open_alerts(store)]
-        alerts += with_entities(store, rows) if as_csv or operation.as_json else rows
+        alerts += with_entities(store, rows) if as_csv or options.as_json else rows
     if as_csv:
-        _print_csv(operation, alerts)
-    elif operation.as_json:
+        _print_csv(options, alerts)
+    elif options.as_json:
         print_json(alerts)
     elif alerts:
         cells = [[alert[column] or "-" for column in _COLUMNS] for alert in alerts]
         print_table([column.replace("_", " ").upper() for column in _COLUMNS], cells)
     else:
-        operation.session.tell("No alert is firing or pending.")
+        options.session.tell("No alert is firing or pending.")
 
 
 def silence(
@@ -53,36 +53,36 @@ def silence(
     key: AlertKey,
     duration: Annotated[str, typer.Option("--for", help="How long, like 2h or 7d. 0s ends a silence.")],
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Send no firing and no reminder of an alert for a time. Its resolution is still sent.
 
     Example: hubwire alerts silence failed_checks urn:li:assertion:fresh --for 2h
     """
     try:
-        until = operation.session.clock.now() + seconds_in(duration)
+        until = options.session.clock.now() + seconds_in(duration)
     except ValueError as error:
         raise ConfigError.of(f"--for {error}.") from None
     if not is_millis(int(min(until, 1e12) * 1000)):
         raise ConfigError.of("--for is too long for a date to hold.")
-    target, waker = _find(operation, pipeline, key)
+    target, waker = _find(options, pipeline, key)
     waker.silence(key, until)
     result = {"pipeline": target.name, "key": key, "silenced_until": iso_time(until)}
-    operation.report(result, f"{key} is silenced until {iso_time(until)}.")
+    options.report(result, f"{key} is silenced until {iso_time(until)}.")
 
 
-def resolve(pipeline: PipelineName, key: AlertKey, operation: Operation) -> None:
+def resolve(pipeline: PipelineName, key: AlertKey, options: CommonOptions) -> None:
     """Resolve an alert, and tell its destinations. A newer failing event fires it again.
 
     Example: hubwire alerts resolve failed_checks urn:li:assertion:fresh --stack hubwire
     """
-    target, waker = _find(operation, pipeline, key)
-    queued = waker.resolve(key, operation.session.clock.now())
-    operation.report({"pipeline": target.name, "key": key, "state": RESOLVED}, f"{key} is resolved.")
+    target, waker = _find(options, pipeline, key)
+    queued = waker.resolve(key, options.session.clock.now())
+    options.report({"pipeline": target.name, "key": key, "state": RESOLVED}, f"{key} is resolved.")
     if queued and target.control.read().why_halted:
-        operation.session.tell("Its destinations are told when the pipeline resumes.")
+        options.session.tell("Its destinations are told when the pipeline resumes.")
     elif queued and not target.function:
-        operation.session.tell(f"`hubwire run {target.name}` tells its destinations; with --parked, at once.")
+        options.session.tell(f"`hubwire run {target.name}` tells its destinations; with --parked, at once.")
 
 
 app = group("List, silence and resolve alerts. Alone, it lists them.", list_, silence, resolve)
@@ -90,10 +90,10 @@ app = group("List, silence and resolve alerts. Alone, it lists them.", list_, si
 
 @app.callback(invoke_without_command=True, no_args_is_help=False)
 @with_environment
-def _list_by_default(operation: Operation, as_csv: AsCsv = False) -> None:
-    context = operation.context
+def _list_by_default(options: CommonOptions, as_csv: AsCsv = False) -> None:
+    context = options.context
     if context.invoked_subcommand is None:
-        list_(as_csv=as_csv, operation=operation)
+        list_(as_csv=as_csv, options=options)
     else:
         # Otherwise `alerts --stack X resolve` would act on the local store.
         given = {name: context.params[name] for name in ("stack", "region", "as_json", "as_csv")}
@@ -102,15 +102,15 @@ def _list_by_default(operation: Operation, as_csv: AsCsv = False) -> None:
         }
 
 
-def _print_csv(operation: Operation, alerts: list[Row]) -> None:
+def _print_csv(options: CommonOptions, alerts: list[Row]) -> None:
     """As bytes, so that neither the terminal's encoding nor its line ends change the file."""
     text = io.StringIO()
-    write_csv(map(operation.session.wiring.variables.redactor.json_value, alerts), text)
+    write_csv(map(options.session.wiring.variables.redactor.json_value, alerts), text)
     sys.stdout.buffer.write(text.getvalue().encode())
 
 
-def _find(operation: Operation, pipeline: str, key: str) -> tuple[OperatedPipeline, Waker]:
-    (target,) = operation.targets(pipeline)
+def _find(options: CommonOptions, pipeline: str, key: str) -> tuple[OperatedPipeline, Waker]:
+    (target,) = options.targets(pipeline)
     waker = Waker(target.stores, target.name)
     alert = waker.store.get(key).alert
     if alert.state == RESOLVED and not alert.unqueued:

@@ -9,7 +9,7 @@ import typer
 from hubwire.catalog.wording import in_words
 from hubwire.catalog.writer import CapReachedError, Change, WriteOptions
 from hubwire.cli.session import print_json, printable, progress_bar
-from hubwire.cli.targets import ActionName, Apply, Operation, PipelinePath
+from hubwire.cli.targets import ActionName, Apply, CommonOptions, PipelinePath
 from hubwire.core.errors import HubwireError
 from hubwire.core.plurals import count
 from hubwire.jobs.backfill import Backfill, BackfillCounts, actions_for
@@ -24,7 +24,7 @@ MaxChanges = Annotated[
 
 
 @dataclass(frozen=True)
-class _BackfillOptions(Operation):
+class _BackfillOptions(CommonOptions):
     """Those that `backfill` and `undo` share."""
 
     apply: Apply = False

@@ -8,9 +8,9 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from hubwire.cli.period import History, Since, Until, Worker, period_of
+from hubwire.cli.period import PeriodReader, Since, Until, Worker, period_of
 from hubwire.cli.session import print_json, progress_bar
-from hubwire.cli.targets import Operation, PipelinePath
+from hubwire.cli.targets import CommonOptions, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.links import urn_in
 from hubwire.core.period import whole_second
@@ -30,13 +30,13 @@ def capture(
     urn: Annotated[
         str | None, typer.Option("--urn", help="Only the events that mention this URN. A link also serves.")
     ] = None,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Save a period's events for `run --events` and `test`.
 
     Example: hubwire capture pii_alerts --since 6h -o events.jsonl
     """
-    session = operation.session
+    session = options.session
     period = period_of(session, since, until)
     if str(output) == "-":
         raise ConfigError.of("A capture is not written to stdout. Name a file, such as -o events.jsonl.")
@@ -45,31 +45,31 @@ def capture(
     except ValueError as error:
         raise ConfigError.of(f"--urn {urn} {error}") from None
     worker: Worker
-    if operation.stack:
-        (target,) = operation.targets(pipeline)
+    if options.stack:
+        (target,) = options.targets(pipeline)
         assert target.function is not None
         name, worker = target.name, target.function
     else:
         plan = plan_pipeline(session.pipeline_file(pipeline))
         name, worker = plan.file.name, LocalReplays(session.wiring, plan)
-    history = History(session, worker, period, urn)
+    reader = PeriodReader(session, worker, period, urn)
     summary = {"pipeline": name, "since": whole_second(period.since), "until": whole_second(period.until)}
-    writer, events = CaptureWriter(history.decoder), 0
+    writer, events = CaptureWriter(reader.decoder), 0
     with _new_file(output) as file, progress_bar("events") as advance:
         file.write(line(**summary))
-        for records in history:
+        for records in reader:
             file.writelines(text for record in records for text in writer.lines(record))
             events += len(records)
             advance(events, None)
             if file.tell() > MAX_MIB * 2**20:
                 limit = f"more than the {MAX_MIB} MiB that a file of events may have"
                 raise ConfigError.of(f"The period holds {limit}. Shorten it, or add --urn.")
-        if history.notes:
-            file.write(line(notes=history.notes))
-    for note in history.notes:
+        if reader.notes:
+            file.write(line(notes=reader.notes))
+    for note in reader.notes:
         session.tell(f"warning: {note}")
-    if operation.as_json:
-        print_json(summary | {"file": str(output), "events": events, "notes": history.notes})
+    if options.as_json:
+        print_json(summary | {"file": str(output), "events": events, "notes": reader.notes})
     else:
         print(f"{output}: {count(events, 'event')} of {name}, from {period}.")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from hubwire.cli.session import print_json, print_table
-from hubwire.cli.targets import Operation, PipelinePath
+from hubwire.cli.targets import CommonOptions, PipelinePath
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.core.errors import ConfigError
 from hubwire.core.names import consumer_group
@@ -19,7 +19,7 @@ from hubwire.sources.kafka.connection import KafkaConnection
 
 
 @dataclass(frozen=True)
-class _CutoverOptions(Operation):
+class _CutoverOptions(CommonOptions):
     back: Annotated[bool, typer.Option("--back", help="Copy from Hubwire to the daemon.")] = False
     daemon_group: Annotated[
         str | None, typer.Option(help="The name in the daemon's file. Default: the pipeline's name.")

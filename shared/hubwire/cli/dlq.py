@@ -9,7 +9,7 @@ import typer
 
 from hubwire.cli.commands import group
 from hubwire.cli.session import print_json, print_table
-from hubwire.cli.targets import Operation, Scope
+from hubwire.cli.targets import CommonOptions, StackOptions
 from hubwire.core import jsonio
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.failed_record import FailedRecord
@@ -42,11 +42,11 @@ class Filters:
     newer_than: Age = None
 
 
-class _Selection:
+class _SelectedLetters:
     """The letters that a command's arguments select."""
 
-    def __init__(self, scope: Scope, filters: Filters, given_ids: list[str] | None = None) -> None:
-        ids, now = tuple(given_ids or ()), scope.session.clock.now()
+    def __init__(self, options: StackOptions, filters: Filters, given_ids: list[str] | None = None) -> None:
+        ids, now = tuple(given_ids or ()), options.session.clock.now()
         if "" in (*ids, filters.error):
             raise ConfigError.of(
                 "An empty id or --error would select every letter. Is a shell variable unset?"
@@ -54,7 +54,7 @@ class _Selection:
         before = _moment("--older-than", filters.older_than, now)
         after = _moment("--newer-than", filters.newer_than, now)
         query = LetterQuery(ids, filters.error, before, after, filters.cause, filters.asset, filters.action)
-        targets = scope.targets(filters.pipeline)
+        targets = options.targets(filters.pipeline)
         self._matches = [
             (target, matches) for target in targets if (matches := target.dead_letters.find(query))
         ]
@@ -67,12 +67,12 @@ class _Selection:
                 raise ConfigError.of(f"{count(len(named), 'dead letter')} with an id that begins {wanted}.")
 
     def apply(
-        self, change: Callable[[DeadLetters, list[StoredLetter]], None], done: str, operation: Operation
+        self, change: Callable[[DeadLetters, list[StoredLetter]], None], done: str, options: CommonOptions
     ) -> None:
         for target, matches in self._matches:
             change(target.dead_letters, matches)
         ids = [letter.id for letter in self.letters]
-        operation.report({done: ids}, f"{count(len(ids), 'letter')} {done}.")
+        options.report({done: ids}, f"{count(len(ids), 'letter')} {done}.")
 
 
 def _moment(option: str, age: str | None, now: float) -> float | None:
@@ -82,13 +82,13 @@ def _moment(option: str, age: str | None, now: float) -> float | None:
         raise ConfigError.of(f"{option}: {age} is not an age. It {error}.") from None
 
 
-def list_(filters: Filters, operation: Operation) -> None:
+def list_(filters: Filters, options: CommonOptions) -> None:
     """List dead letters, oldest first.
 
     Example: hubwire dlq list --stack hubwire --error 404 --newer-than 1d
     """
-    letters = _Selection(operation, filters).letters
-    if operation.as_json:
+    letters = _SelectedLetters(options, filters).letters
+    if options.as_json:
         print_json([_summary(letter) for letter in letters])
     elif letters:
         print_table(["ID", "PIPELINE", "FAILED", "RECORD", "STAGE", "ERROR"], list(map(_row, letters)))
@@ -96,13 +96,13 @@ def list_(filters: Filters, operation: Operation) -> None:
         print("No dead letters.")
 
 
-def causes(pipeline: Pipeline = None, *, operation: Operation) -> None:
+def causes(pipeline: Pipeline = None, *, options: CommonOptions) -> None:
     """Count dead letters by cause, with the newest letter of each.
 
     Example: hubwire dlq causes --stack hubwire
     """
-    groups = [cause for target in operation.targets(pipeline) for cause in target.dead_letters.causes()[0]]
-    if operation.as_json:
+    groups = [cause for target in options.targets(pipeline) for cause in target.dead_letters.causes()[0]]
+    if options.as_json:
         print_json(
             [
                 {"cause": cause.id, "letters": cause.count, "newest": _summary(cause.newest)}
@@ -120,25 +120,25 @@ def show(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Letters' ids, or their beginnings.")],
     pipeline: Pipeline = None,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Show a letter, with the event in it if that can be decoded.
 
     Example: hubwire dlq show 3f9a1c
     """
-    for letter in _Selection(operation, Filters(pipeline), ids).letters:
+    for letter in _SelectedLetters(options, Filters(pipeline), ids).letters:
         shown = {**letter.to_dict(), **LetterEvents().event_in(letter)}
-        if not operation.as_json:
+        if not options.as_json:
             shown.pop("writer_schema", None)
-        print_json(shown, indent=None if operation.as_json else 2)
+        print_json(shown, indent=None if options.as_json else 2)
 
 
-def export(ids: Ids = None, output: Output = None, *, filters: Filters, scope: Scope) -> None:
+def export(ids: Ids = None, output: Output = None, *, filters: Filters, options: StackOptions) -> None:
     """Write whole letters as JSON Lines, for `hubwire run --events`.
 
     Example: hubwire dlq export --pipeline pii_alerts -o letters.jsonl
     """
-    selection = _Selection(scope, filters, ids)
+    selection = _SelectedLetters(options, filters, ids)
     text = "".join(f"{jsonio.ascii_text(letter.to_dict())}\n" for letter in selection.letters)
     if output is None:
         print(text, end="")
@@ -149,34 +149,34 @@ def export(ids: Ids = None, output: Output = None, *, filters: Filters, scope: S
                 file.write(text)
         except OSError as failure:
             raise HubwireError(f"{output} was not written: {failure.strerror}.") from None
-    scope.session.tell(f"Exported {count(len(selection.letters), 'letter')}.")
+    options.session.tell(f"Exported {count(len(selection.letters), 'letter')}.")
 
 
-def redrive(ids: Ids = None, *, filters: Filters, operation: Operation) -> None:
+def redrive(ids: Ids = None, *, filters: Filters, options: CommonOptions) -> None:
     """Park letters again, for the pipeline to deliver.
 
     Example: hubwire dlq redrive --stack hubwire --pipeline pii_alerts
     """
-    selection = _Selection(operation, filters, ids)
-    selection.apply(DeadLetters.redrive, "redriven", operation)
+    selection = _SelectedLetters(options, filters, ids)
+    selection.apply(DeadLetters.redrive, "redriven", options)
     for target in selection.targets:
         if halted := halt_of(target.control.read(), enabled=target.enabled):
-            operation.session.tell(f"{target.name} is {halted}, so its letters stay parked for now.")
-    if selection.letters and not operation.stack:
-        operation.session.tell("`hubwire run PIPELINE --parked` delivers them now.")
+            options.session.tell(f"{target.name} is {halted}, so its letters stay parked for now.")
+    if selection.letters and not options.stack:
+        options.session.tell("`hubwire run PIPELINE --parked` delivers them now.")
 
 
-def drop(ids: Ids = None, *, filters: Filters, yes: Yes = False, operation: Operation) -> None:
+def drop(ids: Ids = None, *, filters: Filters, yes: Yes = False, options: CommonOptions) -> None:
     """Delete letters for good.
 
     Example: hubwire dlq drop --older-than 90d --yes
     """
-    selection = _Selection(operation, filters, ids)
+    selection = _SelectedLetters(options, filters, ids)
     if selection.letters and not (ids or yes):
         raise ConfigError.of(
             f"This would delete {count(len(selection.letters), 'letter')} for good. Add --yes."
         )
-    selection.apply(DeadLetters.drop, "dropped", operation)
+    selection.apply(DeadLetters.drop, "dropped", options)
 
 
 app = group("List, read, redrive and drop dead letters.", list_, causes, show, export, redrive, drop)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import Session, print_json, printable
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import CommonOptions
 from hubwire.clients.secrets import AwsSecrets
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
@@ -25,7 +25,7 @@ def doctor(
     ] = None,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds to wait for Kafka.")] = 10,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Check secrets and connections, as this machine sees them.
 
@@ -34,9 +34,9 @@ def doctor(
 
     Example: hubwire doctor pii_alerts --stack hubwire
     """
-    session, wiring = operation.session, operation.session.wiring
+    session, wiring = options.session, options.session.wiring
     files, findings = _files(session, names or [])
-    deployment, secrets = operation.deployment(), AwsSecrets(operation.aws, session.clock)
+    deployment, secrets = options.deployment(), AwsSecrets(options.aws, session.clock)
     environ = session.environment.values
     for file in files:
         checked = file.with_variables(secrets=secrets)
@@ -46,9 +46,9 @@ def doctor(
         findings += Diagnosis(
             checked, deployment, environ, wiring.aws, session.clock, timeout, wiring.state_to_read
         ).run()
-    if operation.as_json:
+    if options.as_json:
         print_json(list(map(asdict, findings)))
-    for finding in [] if operation.as_json else findings:
+    for finding in [] if options.as_json else findings:
         fix = finding.mend and f"To mend: {finding.mend}"
         lines = "\n    ".join(filter(None, [*finding.message.splitlines(), fix]))
         verdict = "FAILED" if not finding.ok else "ok" if finding.seen else "unseen"

@@ -6,7 +6,7 @@ import typer
 
 from hubwire.cli.session import print_json, print_table, printable
 from hubwire.cli.sync_health import assess_syncs
-from hubwire.cli.targets import Operation, PipelineName, PipelineOrAll
+from hubwire.cli.targets import CommonOptions, PipelineName, PipelineOrAll
 from hubwire.core.errors import BatchFailedError
 from hubwire.core.period import whole_second
 from hubwire.core.plurals import count
@@ -24,7 +24,7 @@ def status(
         bool, typer.Option("--attention", help="Show only the pipelines and syncs that need attention.")
     ] = False,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Show each pipeline's state, and what needs attention.
 
@@ -32,18 +32,18 @@ def status(
 
     Example: hubwire status --stack hubwire
     """
-    targets = _checked_targets(operation, pipeline)
+    targets = _checked_targets(options, pipeline)
     statuses = [target.status() for target in targets]
     assessments = list(map(assess_pipeline, statuses))
     reports = [
         status.to_dict() | _health(assessment) | _last_score(target)
         for target, status, assessment in zip(targets, statuses, assessments, strict=True)
     ]
-    if operation.as_json and not attention:
+    if options.as_json and not attention:
         print_json(reports)
         return
-    concerning = needing_attention([*assessments, *([] if pipeline else assess_syncs(operation))])
-    if operation.as_json:
+    concerning = needing_attention([*assessments, *([] if pipeline else assess_syncs(options))])
+    if options.as_json:
         print_json([{"type": entry.type, "name": entry.name, **_health(entry)} for entry in concerning])
     elif attention:
         print(_describe(concerning) or "Nothing needs attention.")
@@ -56,14 +56,14 @@ def status(
                 print(printable(f"\n{report['pipeline']} was {report['reason']}"))
 
 
-def _checked_targets(operation: Operation, pipeline: str | None) -> list[OperatedPipeline]:
-    if operation.stack:
-        return operation.targets(pipeline)
-    targets = CheckedProject(operation.session.wiring).targets(pipeline)
+def _checked_targets(options: CommonOptions, pipeline: str | None) -> list[OperatedPipeline]:
+    if options.stack:
+        return options.targets(pipeline)
+    targets = CheckedProject(options.session.wiring).targets(pipeline)
     if pipeline is None:
         return targets
     by_name = {target.name: target for target in targets}
-    named = [by_name[pipeline]] if pipeline in by_name else operation.targets(pipeline)
+    named = [by_name[pipeline]] if pipeline in by_name else options.targets(pipeline)
     return [by_name.get(target.name, target) for target in named]
 
 
@@ -121,14 +121,14 @@ def _score_row(name: str, score: dict[str, Any]) -> list[str]:
     return [name, score["time"], *counts, share(score["passing"], score["passing"] + score["failing"])]
 
 
-def pause(pipeline: PipelineName, operation: Operation) -> None:
+def pause(pipeline: PipelineName, options: CommonOptions) -> None:
     """Take no more events until `resume`. They wait at the source, within its retention.
 
     Example: hubwire pause pii_alerts --stack hubwire
     """
-    (target,) = operation.targets(pipeline)
+    (target,) = options.targets(pipeline)
     target.pause()
-    operation.conclude(target.name, "paused")
+    options.conclude(target.name, "paused")
 
 
 def resume(
@@ -140,13 +140,13 @@ def resume(
         ),
     ] = False,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Continue after a pause or a stop. The backstop's batches go first.
 
     Example: hubwire resume pii_alerts --stack hubwire --skip
     """
-    (target,) = operation.targets(pipeline)
+    (target,) = options.targets(pipeline)
     target.check_resumable(skip=skip)
     target.control.resume(skip=skip)
     if target.function:
@@ -156,6 +156,6 @@ def resume(
             message = f"A batch from the backstop failed, so the mappings stay off. Resume again. {error}"
             raise BatchFailedError(message) from None
         if replayed:
-            operation.session.tell(f"Took {count(replayed, 'batch', 'batches')} from the backstop.")
+            options.session.tell(f"Took {count(replayed, 'batch', 'batches')} from the backstop.")
         target.function.set_enabled(True)
-    operation.conclude(target.name, "resumed")
+    options.conclude(target.name, "resumed")

@@ -66,7 +66,7 @@ def asking(session: Session, worker: Worker) -> Iterator[Ask]:
         worker.close()
 
 
-class History:
+class PeriodReader:
     """Iterate it for the period's records, in batches. Each partition's are in order."""
 
     def __init__(

@@ -12,7 +12,7 @@ import typer
 
 from hubwire.cli.period import Since, Until, Worker, asking, period_of
 from hubwire.cli.session import Session, handling, print_json, printable, progress_bar
-from hubwire.cli.targets import ActionName, Operation, PipelinePath
+from hubwire.cli.targets import ActionName, CommonOptions, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.period import Period, whole_second
 from hubwire.core.plurals import count
@@ -58,16 +58,16 @@ def replay(
     apply: Annotated[bool, typer.Option("--apply", help="Send. Without it, this is a dry run.")] = False,
     resend: Annotated[bool, typer.Option("--resend", help="Also send what has a receipt.")] = False,
     action: ActionName = None,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Send what a pipeline missed in a period.
 
     Example: hubwire replay pii_alerts --since 6h --stack hubwire --apply
     """
-    session = operation.session
+    session = options.session
     period = period_of(session, since, until)
-    name, worker = _worker(operation, pipeline, apply=apply)
-    summary = _Summary([] if operation.stack or session.environment.aws_stores else [_LOCAL])
+    name, worker = _worker(options, pipeline, apply=apply)
+    summary = _Summary([] if options.stack or session.environment.aws_stores else [_LOCAL])
     request = {"task": "replay", "period": list(period), "apply": apply, "resend": resend, "action": action}
     state = None
     try:
@@ -76,14 +76,14 @@ def replay(
                 if ended.is_set():
                     raise HubwireError("The replay was interrupted.")
                 summary.add(reply := ask(request | {"state": state}))
-                for preview in () if operation.as_json else reply["previews"]:
+                for preview in () if options.as_json else reply["previews"]:
                     print(printable(preview))
                 if reply["error"]:
                     raise HubwireError(reply["error"])
                 state = reply["state"]
                 advance(summary.events["read"], None)
     finally:
-        if summary.has_begun and operation.as_json:
+        if summary.has_begun and options.as_json:
             print_json(_as_json(name, period, summary, applied=apply))
         elif summary.has_begun:
             _tell(session, name, period, summary, applied=apply)
@@ -91,15 +91,15 @@ def replay(
         raise typer.Exit(1)
 
 
-def _worker(operation: Operation, pipeline: str, *, apply: bool) -> tuple[str, Worker]:
-    if operation.stack:
-        (target,) = operation.targets(pipeline)
+def _worker(options: CommonOptions, pipeline: str, *, apply: bool) -> tuple[str, Worker]:
+    if options.stack:
+        (target,) = options.targets(pipeline)
         assert target.function is not None
         return target.name, target.function
-    file = operation.session.pipeline_file(pipeline)
+    file = options.session.pipeline_file(pipeline)
     if apply and not file.enabled:
         raise ConfigError.of(f"{file.name} is disabled, so it sends nothing. Set `enabled: true` first.")
-    return file.name, LocalReplays(operation.session.wiring, plan_pipeline(file.switched_on()))
+    return file.name, LocalReplays(options.session.wiring, plan_pipeline(file.switched_on()))
 
 
 @contextmanager

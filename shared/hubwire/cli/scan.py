@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.targets import Operation, PipelineName
+from hubwire.cli.targets import CommonOptions, PipelineName
 from hubwire.core.errors import ConfigError
 from hubwire.jobs.poll_state import poll_soon
 from hubwire.sources.search.state import ScanStore
@@ -16,13 +16,13 @@ def scan(
         bool, typer.Option("--accept-fewer", help="Believe this scan, however few entities it finds.")
     ] = False,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Ask a policy to scan the catalog now, and not at its next time.
 
     Example: hubwire scan production_has_owners --stack hubwire
     """
-    (target,) = operation.targets(pipeline)
+    (target,) = options.targets(pipeline)
     if not target.enabled:
         raise ConfigError.of(
             f"{target.name} was deployed with `enabled: false`. Change its file, and deploy."
@@ -36,7 +36,7 @@ def scan(
             "of its deployment (name it with --stack), and `hubwire run` scans from here."
         )
     store.ask(accept_fewer=accept_fewer)
-    poll_soon(target.stores, target.name, operation.session.clock.now())
-    operation.conclude(target.name, "asked")
+    poll_soon(target.stores, target.name, options.session.clock.now())
+    options.conclude(target.name, "asked")
     when = "within a minute, or after the one that is running" if target.function else "with `hubwire run`"
-    operation.session.tell(f"The scan begins {when}.")
+    options.session.tell(f"The scan begins {when}.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.session import Session, print_json, print_table, printable
-from hubwire.cli.targets import Operation, Scope
+from hubwire.cli.targets import CommonOptions, StackOptions
 from hubwire.config.project import load_usable, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError
@@ -25,15 +25,15 @@ Name = Annotated[str, typer.Argument(help="A sync's name, or its file.")]
 def status(
     sync: Annotated[str | None, typer.Argument(help="One sync, with its history. Default: all.")] = None,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Show each sync's state, progress, and last and next run.
 
     Example: hubwire sync status --stack hubwire
     """
-    stores, names = _find(operation, sync)
-    states = [lease.expire(stores.read(name), operation.session.clock.now()) for name in names]
-    if operation.as_json:
+    stores, names = _find(options, sync)
+    states = [lease.expire(stores.read(name), options.session.clock.now()) for name in names]
+    if options.as_json:
         runs = ("queued", "running", "last_success", "last_failure", "history")
         shown = ("name", "waiting", "next_at", "after", *runs)
         print_json([{"state": job.phase, **{key: job.to_dict().get(key) for key in shown}} for job in states])
@@ -54,40 +54,40 @@ def status(
         print_table(["STARTED", "TRIGGER", "RESULT", "COUNTS"], rows)
 
 
-def now(sync: Name, operation: Operation) -> None:
+def now(sync: Name, options: CommonOptions) -> None:
     """Queue a run that compares everything. It does not wait for the run.
 
     Example: hubwire sync now warehouse --stack hubwire
     """
-    stores, (name,) = _find(operation, sync)
+    stores, (name,) = _find(options, sync)
     if not stores.queue.has_consumer:
         raise ConfigError.of(f"No worker runs here. Add --stack, or use `hubwire sync run {sync}`.")
-    schedule.request_now(stores, name, operation.session.clock.now())
-    operation.conclude(name, "queued")
+    schedule.request_now(stores, name, options.session.clock.now())
+    options.conclude(name, "queued")
 
 
-def pause(sync: Name, operation: Operation) -> None:
+def pause(sync: Name, options: CommonOptions) -> None:
     """Start no more runs. A running one stops before its next write.
 
     Example: hubwire sync pause warehouse --stack hubwire
     """
-    stores, (name,) = _find(operation, sync)
+    stores, (name,) = _find(options, sync)
     schedule.pause(stores, name)
-    operation.conclude(name, "paused")
+    options.conclude(name, "paused")
 
 
-def resume(sync: Name, operation: Operation) -> None:
+def resume(sync: Name, options: CommonOptions) -> None:
     """End a pause. On a stack, this also queues a run.
 
     Example: hubwire sync resume warehouse --stack hubwire
     """
-    stores, (name,) = _find(operation, sync)
+    stores, (name,) = _find(options, sync)
     if problems := read_definition(stores, name).problems_if_enabled():
         raise ConfigError.of(f"{name} stays paused. {' '.join(problems)} Edit it in the console.")
-    schedule.resume(stores, name, operation.session.clock.now())
+    schedule.resume(stores, name, options.session.clock.now())
     if stores.queue.has_consumer:
-        schedule.request_now(stores, name, operation.session.clock.now())
-    operation.conclude(name, "resumed")
+        schedule.request_now(stores, name, options.session.clock.now())
+    options.conclude(name, "resumed")
 
 
 def in_words(counts: dict[str, int]) -> str:
@@ -104,21 +104,23 @@ def stores_here(session: Session, *, read_only: bool) -> SyncStores:
     return sync_stores(session.wiring)
 
 
-def stores_in_scope(scope: Scope, *, read_only: bool) -> SyncStores:
-    if not scope.stack:
-        return stores_here(scope.session, read_only=read_only)
-    if "SyncQueue" not in (outputs := scope.outputs):
-        raise ConfigError.of(f"{scope.stack} has no syncs.")
+def stores_for(options: StackOptions, *, read_only: bool) -> SyncStores:
+    if not options.stack:
+        return stores_here(options.session, read_only=read_only)
+    if "SyncQueue" not in (outputs := options.outputs):
+        raise ConfigError.of(f"{options.stack} has no syncs.")
     queue_url, table, bucket = outputs["SyncQueue"], outputs["StateTable"], outputs["Bucket"]
-    return aws_sync_stores(scope.aws, scope.session.clock, queue_url=queue_url, table=table, bucket=bucket)
+    return aws_sync_stores(
+        options.aws, options.session.clock, queue_url=queue_url, table=table, bucket=bucket
+    )
 
 
-def _find(operation: Operation, sync: str | None) -> tuple[SyncStores, list[str]]:
-    session = operation.session
+def _find(options: CommonOptions, sync: str | None) -> tuple[SyncStores, list[str]]:
+    session = options.session
     given = [session.sync_file(sync).name] if sync and Path(sync).is_file() else []
-    stores = stores_in_scope(operation, read_only=False)
+    stores = stores_for(options, read_only=False)
     known = set(stores.names())
-    if not operation.stack:
+    if not options.stack:
         files = load_usable(SyncFile, sync_paths(session.environment.config_dir), session.wiring.variables)
         known.update(given, (file.name for file in files))
     if sync is None:

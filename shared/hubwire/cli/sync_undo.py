@@ -7,8 +7,8 @@ from pathlib import Path
 from hubwire.catalog.writer import Change, WriteOptions
 from hubwire.cli.backfill import print_change
 from hubwire.cli.session import print_json, progress_bar
-from hubwire.cli.sync_operate import Name, stores_in_scope
-from hubwire.cli.targets import Apply, Operation
+from hubwire.cli.sync_operate import Name, stores_for
+from hubwire.cli.targets import Apply, CommonOptions
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import HubwireError
 from hubwire.core.plurals import count
@@ -18,7 +18,7 @@ from hubwire.jobs.sync.state import SyncStores
 from hubwire.stores.token_cipher import KmsTokenCipher
 
 
-def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
+def undo(sync: Name, apply: Apply = False, *, options: CommonOptions) -> None:
     """Revert a sync's changes.
 
     It takes back its tags, owners and other shared values, and soft-deletes the entities that it created.
@@ -28,15 +28,15 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
 
     Example: hubwire sync undo warehouse --stack hubwire --apply
     """
-    session = operation.session
-    file, stores = _find(operation, sync, read_only=not apply)
+    session = options.session
+    file, stores = _find(options, sync, read_only=not apply)
     totals: Counter[str] = Counter(examined=0, changes=0, soft_deleted=0)
 
     def show(changes: list[Change]) -> None:
         for change in changes:
             totals["changes"] += 1
             totals["soft_deleted"] += change.aspect == "status" and change.after is True
-            print_change(change, as_json=operation.as_json)
+            print_change(change, as_json=options.as_json)
 
     with progress_bar("entities") as advance:
 
@@ -44,9 +44,9 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
             totals["examined"] += entities
             advance(totals["examined"], None)
 
-        options = WriteOptions("undo", not apply, report=show)
-        refusals = undo_sync(file, stores, session.clock, options, on_progress)
-    if operation.as_json:
+        writing = WriteOptions("undo", not apply, report=show)
+        refusals = undo_sync(file, stores, session.clock, writing, on_progress)
+    if options.as_json:
         print_json({"sync": file.name, "applied": apply, **totals, "refusals": refusals})
     else:
         examined = count(totals["examined"], "entity", "entities")
@@ -61,13 +61,13 @@ def undo(sync: Name, apply: Apply = False, *, operation: Operation) -> None:
         raise HubwireError("\n".join(refusals))
 
 
-def _find(operation: Operation, sync: str, *, read_only: bool) -> tuple[SyncFile, SyncStores]:
+def _find(options: CommonOptions, sync: str, *, read_only: bool) -> tuple[SyncFile, SyncStores]:
     """The recipe says how to reach DataHub. It is a file here, or was saved through the API."""
-    session = operation.session
-    saved = replace(definitions(session.wiring), stores=stores_in_scope(operation, read_only=read_only))
-    if operation.stack:
+    session = options.session
+    saved = replace(definitions(session.wiring), stores=stores_for(options, read_only=read_only))
+    if options.stack:
         key = session.environment.get("HUBWIRE_TOKEN_KEY")
-        saved = replace(saved, cipher=KmsTokenCipher(operation.aws, key))
+        saved = replace(saved, cipher=KmsTokenCipher(options.aws, key))
     if not Path(sync).is_file() and (definition := saved.get(sync)).settings:
         return saved.recipe(definition), saved.stores
     return session.sync_file(sync), saved.stores

@@ -30,7 +30,7 @@ Region = Annotated[str | None, typer.Option(help="The stack's region. Default: t
 
 
 @dataclass(frozen=True)
-class Scope:
+class StackOptions:
     """The options that say where a command acts."""
 
     context: typer.Context
@@ -79,7 +79,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Operation(Scope):
+class CommonOptions(StackOptions):
     """The options of a command that also offers its result as JSON."""
 
     as_json: AsJson = False

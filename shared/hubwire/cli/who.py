@@ -10,7 +10,7 @@ from hubwire.catalog.facts import is_member
 from hubwire.catalog.provenance import Provenance, who_wrote
 from hubwire.catalog.view import existence_aspects
 from hubwire.cli.session import Session, print_json, print_table
-from hubwire.cli.targets import Operation
+from hubwire.cli.targets import CommonOptions
 from hubwire.clients.datahub import DataHubClient
 from hubwire.config.models import DataHubSettings
 from hubwire.config.pipeline_file import PipelineFile
@@ -31,7 +31,7 @@ def who(
         str | None, typer.Option(metavar="NAME", help="The pipeline or sync whose DataHub to ask.")
     ] = None,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Show who wrote each value of an entity, and what people removed.
 
@@ -39,23 +39,23 @@ def who(
     """
     if not urn.startswith("urn:li:") or not all(urn.split(":", 3)[2:]) or urn.count(":") < 3:
         raise ConfigError.of(f"{urn} is not a URN. One looks like urn:li:container:sales.")
-    session = operation.session
+    session = options.session
     folder, variables = session.environment.config_dir, session.wiring.variables
     pipelines = load_usable(PipelineFile, pipeline_paths(folder) if folder.is_dir() else [], variables)
     datahub = _datahub(session, [*pipelines, *load_usable(SyncFile, sync_paths(folder), variables)], via)
     state: State
-    if operation.stack:
-        state = DynamoState(operation.aws, operation.outputs["StateTable"], session.clock)
+    if options.stack:
+        state = DynamoState(options.aws, options.outputs["StateTable"], session.clock)
     else:
         state = session.wiring.state_to_read("")
     values = who_wrote(datahub, state, urn, [file.name for file in pipelines])
     if not values and not datahub.read({urn: existence_aspects(urn)}):
         raise HubwireError(f"DataHub has nothing for {urn}.")
-    if operation.as_json:
+    if options.as_json:
         print_json([asdict(value) for value in values])
         return
     print_table(["ASPECT", "VALUE", "WHO"], [[row.aspect, _value(row), _writers(row)] for row in values])
-    if not operation.stack and not any(value.writers or value.removed for value in values):
+    if not options.stack and not any(value.writers or value.removed for value in values):
         session.tell("The local store has no record of it. For deployed pipelines and syncs, add --stack.")
 
 

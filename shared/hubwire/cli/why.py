@@ -8,8 +8,8 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from hubwire.cli.period import History, Since, Until, Worker, asking, period_of
-from hubwire.cli.targets import Operation
+from hubwire.cli.period import PeriodReader, Since, Until, Worker, asking, period_of
+from hubwire.cli.targets import CommonOptions
 from hubwire.cli.why_report import format_report
 from hubwire.config.pipeline_file import CONNECTION, PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
@@ -22,15 +22,15 @@ from hubwire.handlers.replay import LocalReplays
 from hubwire.ops.status import OperatedPipeline
 from hubwire.ops.why.events import PastEvent, past_event
 from hubwire.ops.why.evidence import Evidence
-from hubwire.ops.why.fates import Fate, Tracer, fate_of_letter
 from hubwire.ops.why.policy import policy_on
+from hubwire.ops.why.tracing import TracedOutcome, Tracer, outcome_of_letter
 from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.pipeline.versions import VersionLog
 from hubwire.sources.history import topics_of
 from hubwire.sources.unread import position_request
 from hubwire.stack.needs import logical_name
 
-Member = tuple[OperatedPipeline, Plan]
+PlannedTarget = tuple[OperatedPipeline, Plan]
 Json = dict[str, Any]
 
 
@@ -43,7 +43,7 @@ def why(
     ] = None,
     limit: Annotated[int, typer.Option(min=1, max=5000, help="How many of the newest events to show.")] = 100,
     *,
-    operation: Operation,
+    options: CommonOptions,
 ) -> None:
     """Show an entity's events, and what each pipeline made of them.
 
@@ -55,21 +55,21 @@ def why(
         urn = urn_in(entity)
     except ValueError as error:
         raise ConfigError.of(f"{entity} {error}") from None
-    inquiry = _Inquiry(operation, urn, period_of(operation.session, since, until), limit)
-    report = inquiry.run(pipelines or [])
-    operation.report(report, "\n\n".join(format_report(report)))
+    builder = _ReportBuilder(options, urn, period_of(options.session, since, until), limit)
+    report = builder.run(pipelines or [])
+    options.report(report, "\n\n".join(format_report(report)))
     for error_text in report["errors"]:
-        operation.session.tell(error_text)
+        options.session.tell(error_text)
     if report["errors"]:
         raise typer.Exit(1)
 
 
-class _Inquiry:
+class _ReportBuilder:
     """A pipeline that cannot be looked into is an error in the report, and holds back no other."""
 
-    def __init__(self, operation: Operation, urn: str, period: Period, limit: int) -> None:
-        self._operation = operation
-        self._session = operation.session
+    def __init__(self, options: CommonOptions, urn: str, period: Period, limit: int) -> None:
+        self._options = options
+        self._session = options.session
         self._urn = urn
         self._period = period
         self._limit = limit
@@ -77,9 +77,9 @@ class _Inquiry:
         self._errors: list[str] = []
 
     def run(self, names: list[str]) -> Json:
-        streams: dict[str, list[Member]] = {}
+        streams: dict[str, list[PlannedTarget]] = {}
         policies, others = [], []
-        for target, plan in self._members(names):
+        for target, plan in self._pipelines(names):
             with self._reporting(target.name):
                 if plan.source.needs.scans:
                     policies.append(policy_on(self._urn, target, plan))
@@ -87,7 +87,7 @@ class _Inquiry:
                     others += self._of_inbox(target, plan)
                 else:
                     streams.setdefault(self._stream_of(plan), []).append((target, plan))
-        events = [event for members in streams.values() for event in self._of_stream(members)]
+        events = [event for pipelines in streams.values() for event in self._of_stream(pipelines)]
         events.sort(key=lambda event: event["time"] or "")
         return {
             "urn": self._urn,
@@ -107,15 +107,15 @@ class _Inquiry:
         except HubwireError as error:
             self._errors.append(f"{subject}: {error}")
 
-    def _members(self, names: list[str]) -> Iterator[Member]:
-        session, stack = self._session, self._operation.stack
+    def _pipelines(self, names: list[str]) -> Iterator[PlannedTarget]:
+        session, stack = self._session, self._options.stack
         folder = session.environment.config_dir
         if not folder.is_dir():
             raise ConfigError.of(
                 "there is no such config folder, and `why` needs the pipelines' files.", folder
             )
         loaded, problems = load_all(PipelineFile, pipeline_paths(folder), session.wiring.variables)
-        files, deployment = {file.name: file for file in loaded}, self._operation.deployment()
+        files, deployment = {file.name: file for file in loaded}, self._options.deployment()
         known = list(deployment.targets if deployment else files)
         for name in set(names).difference(known):
             raise ConfigError.of(f"{stack or folder} has no pipeline {name}. {suggest(name, known)}")
@@ -151,19 +151,19 @@ class _Inquiry:
         topics_of(plan)
         if not plan.source.needs.topics:
             return f"DataHub {file.document.get(('datahub', 'server'))}"
-        if self._operation.stack:
+        if self._options.stack:
             return f"Kafka {file.lambda_settings.cluster}"
         return f"Kafka {file.reader.value(CONNECTION, ['bootstrap'])}"
 
-    def _of_stream(self, members: list[Member]) -> Iterator[Json]:
-        events = self._read(members)
-        fates: dict[str, list[Fate]] = {past.id: [] for past in events}
-        for target, plan in members if events else ():
+    def _of_stream(self, pipelines: list[PlannedTarget]) -> Iterator[Json]:
+        events = self._read(pipelines)
+        outcomes: dict[str, list[TracedOutcome]] = {past.id: [] for past in events}
+        for target, plan in pipelines if events else ():
             with self._reporting(target.name):
                 evidence = Evidence(target, plan, events, self._urn)
                 tracer = Tracer(target, plan, evidence, self._were_read(target, plan, events))
                 for past in events:
-                    fates[past.id] += tracer.fates(past)
+                    outcomes[past.id] += tracer.trace(past)
                 self._notes += evidence.notes
         for past in events:
             yield {
@@ -173,28 +173,30 @@ class _Inquiry:
                 "place": place_of(past.record),
                 "actor": past.actor,
                 "summary": past.summary,
-                "outcomes": list(map(vars, fates[past.id])),
+                "outcomes": list(map(vars, outcomes[past.id])),
             }
 
-    def _read(self, members: list[Member]) -> list[PastEvent]:
+    def _read(self, pipelines: list[PlannedTarget]) -> list[PastEvent]:
         """Read each topic once, through the first pipeline that has it."""
         events: list[PastEvent] = []
         done: set[str] = set()
         total = 0
-        for target, plan in sorted(members, key=lambda member: not member[0].enabled):
+        for target, plan in sorted(pipelines, key=lambda pipeline: not pipeline[0].enabled):
             if not (topics := [topic for topic in topics_of(plan) if topic not in done]):
                 continue
             self._session.tell(f"Reading {', '.join(topics)}.")
             done.update(topics)
             with self._reporting(", ".join(topics)):
-                history = History(self._session, self._worker(target, plan), self._period, self._urn, topics)
-                for records in history:
+                reader = PeriodReader(
+                    self._session, self._worker(target, plan), self._period, self._urn, topics
+                )
+                for records in reader:
                     entity_events = [
-                        past for record in records if (past := past_event(self._urn, record, history.decoder))
+                        past for record in records if (past := past_event(self._urn, record, reader.decoder))
                     ]
                     total += len(entity_events)
                     events = sorted([*events, *entity_events], key=attrgetter("time"))[-self._limit :]
-                self._notes += history.notes
+                self._notes += reader.notes
         if not (total or self._errors):
             self._notes.append(f"No event was found in {', '.join(sorted(done))}, which the pipelines read.")
         if total > len(events):
@@ -207,7 +209,7 @@ class _Inquiry:
         return target.function or LocalReplays(self._session.wiring, plan)
 
     def _were_read(self, target: OperatedPipeline, plan: Plan, events: list[PastEvent]) -> Json:
-        request = position_request(self._operation.stack, [past.record for past in events])
+        request = position_request(self._options.stack, [past.record for past in events])
         try:
             with asking(self._session, self._worker(target, plan)) as ask:
                 return ask(request)
@@ -215,14 +217,14 @@ class _Inquiry:
             self._notes.append(f"How far {target.name} has read is not known. {error}")
             return {}
 
-    def _of_inbox(self, target: OperatedPipeline, plan: Plan) -> list[Fate]:
+    def _of_inbox(self, target: OperatedPipeline, plan: Plan) -> list[TracedOutcome]:
         self._notes.append(
             f"{target.name} takes its events over HTTP and keeps none, so only its dead letters can be shown."
         )
         since, until = self._period
         letters = Evidence(target, plan, [], self._urn).letters
         return [
-            fate_of_letter(plan, letter)
+            outcome_of_letter(plan, letter)
             for letter in letters
             if letter.is_of_entity and since <= letter.stored.failed_at < until
         ]

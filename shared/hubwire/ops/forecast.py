@@ -24,7 +24,7 @@ from hubwire.plugins.spec import Hooks
 NOW, LATER = "now", "later"
 
 
-class Judged(NamedTuple):
+class JudgedEntity(NamedTuple):
     """An entity's prepared event, and what a real scan would do to its alert."""
 
     event: Event
@@ -80,7 +80,7 @@ class Forecast:
         self._unaddressed = 0
         self._example: str | None = None
 
-    def add(self, page: list[Judged]) -> None:
+    def add(self, page: list[JudgedEntity]) -> None:
         action = self._action
         if action.plugin.spec.hears_verdicts and not action.expressions:
             changed = self._changed([entity.with_verdict(waited=False) for entity in page])

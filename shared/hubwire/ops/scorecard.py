@@ -12,7 +12,7 @@ from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
 from hubwire.core.outcome import Failure, Outcome, Report
 from hubwire.core.record import Record
-from hubwire.ops.forecast import LATER, NOW, Forecast, Judged
+from hubwire.ops.forecast import LATER, NOW, Forecast, JudgedEntity
 from hubwire.pipeline.alerts.machine import FIRING, RESOLVED
 from hubwire.pipeline.alerts.store import AlertStore
 from hubwire.pipeline.fanout import FanOut
@@ -100,7 +100,7 @@ class Scorecard:
             for action in runtime.plan.actions
         ]
 
-    def _judge(self, item: BatchItem) -> Judged | None:
+    def _judge(self, item: BatchItem) -> JudgedEntity | None:
         gate, event, judged = self._runtime.alerts, item.prepared, None
         try:
             judged = gate.judge(item) if gate and event else None
@@ -113,7 +113,7 @@ class Scorecard:
         self._count(about(event) if event else {}, failing)
         if event and not gate:
             item.outcome = Outcome.DELIVERED
-            return Judged(event, NOW)
+            return JudgedEntity(event, NOW)
         if not (event and judged):
             self._undecided_keys.add(urn)
             return None
@@ -128,7 +128,7 @@ class Scorecard:
                 fires = NOW if verdict.time - since >= self._wait else LATER
                 self._beginning_to_fire[fires] += 1
         item.outcome = Outcome.DELIVERED if fires == NOW else Outcome.FILTERED
-        return Judged(event, fires, key, failing, since)
+        return JudgedEntity(event, fires, key, failing, since)
 
     def _count(self, entity: dict[str, Any], failing: bool | None) -> None:
         self._verdicts[failing] += 1

@@ -16,7 +16,7 @@ class Announced(NamedTuple):
     """If the alert was pending first, a sentence that says so."""
 
 
-class Swallowed(NamedTuple):
+class Suppressed(NamedTuple):
     """The actions were to hear nothing."""
 
     outcome: str
@@ -24,7 +24,7 @@ class Swallowed(NamedTuple):
     inferred_from: str | None = None
 
 
-def effect_of(verdict: Verdict, stored: StoredAlert) -> Announced | Swallowed | None:
+def effect_of(verdict: Verdict, stored: StoredAlert) -> Announced | Suppressed | None:
     """None if the alert shows no sign of having seen the event."""
     alert, history = stored.alert, transitions(stored.history)
     moment = [verdict.time, verdict.sequence]
@@ -36,28 +36,28 @@ def effect_of(verdict: Verdict, stored: StoredAlert) -> Announced | Swallowed | 
         return None
     earlier = [transition for transition in history if transition.latest < moment]
     if not earlier and (len(history) == KEPT or (alert.id and not history)):
-        return Swallowed("unknown", f"The alert keeps its last {KEPT} changes, and this event is older.")
+        return Suppressed("unknown", f"The alert keeps its last {KEPT} changes, and this event is older.")
     basis = None if was_seen else "the alert's changes of state before and after it"
     state = earlier[-1].state if earlier else RESOLVED
     if verdict.firing == (state == RESOLVED):
         # It would have changed the alert, so it came late, is unread, or met another file.
         return None
     if state == RESOLVED:
-        return Swallowed("no_change", "`firing` is false, and the alert was not open.", basis)
+        return Suppressed("no_change", "`firing` is false, and the alert was not open.", basis)
     if state == FIRING:
         fired = [f", since {whole_second(past.at)}" for past in earlier if past.change]
-        return Swallowed("already_firing", f"The alert was already firing{''.join(fired[-1:])}.", basis)
+        return Suppressed("already_firing", f"The alert was already firing{''.join(fired[-1:])}.", basis)
     if (until := earlier[-1].silenced_until) > verdict.time:
-        return Swallowed("silenced", f"The alert was silenced until {whole_second(until)}.", basis)
-    return Swallowed("pending", "The alert was already pending, and `for` had not passed.", basis)
+        return Suppressed("silenced", f"The alert was silenced until {whole_second(until)}.", basis)
+    return Suppressed("pending", "The alert was already pending, and `for` had not passed.", basis)
 
 
-def _made(own: Transition, later: list[Transition], stored: StoredAlert) -> Announced | Swallowed:
+def _made(own: Transition, later: list[Transition], stored: StoredAlert) -> Announced | Suppressed:
     key = {"key": stored.alert.key}
     if own.change:
         return Announced(own.change | key)
     if own.state == RESOLVED:
-        return Swallowed("no_change", "It ended a pending alert, of which nobody had been told.")
+        return Suppressed("no_change", "It ended a pending alert, of which nobody had been told.")
     end = next((transition for transition in later if transition.state != PENDING), None)
     while_pending = [own, *later[: later.index(end) if end else None]]
     silenced_until = while_pending[-1].silenced_until
@@ -66,9 +66,9 @@ def _made(own: Transition, later: list[Transition], stored: StoredAlert) -> Anno
         outcome = "silenced"
         held = f"It made the alert pending, which was silenced until {whole_second(silenced_until)}."
     if end is None:
-        return Swallowed(outcome, f"{held} It is due to fire at {whole_second(stored.alert.wake_at or 0)}.")
+        return Suppressed(outcome, f"{held} It is due to fire at {whole_second(stored.alert.wake_at or 0)}.")
     if end.change is None:
-        return Swallowed(outcome, f"{held} It was resolved at {whole_second(end.at)}, without having fired.")
+        return Suppressed(outcome, f"{held} It was resolved at {whole_second(end.at)}, without having fired.")
     if end.cause:
-        return Swallowed(outcome, f"{held} A later event fired it, at {whole_second(end.at)}.")
+        return Suppressed(outcome, f"{held} A later event fired it, at {whole_second(end.at)}.")
     return Announced(end.change | key, f"The alert was {outcome}, and fired at {whole_second(end.at)}.")

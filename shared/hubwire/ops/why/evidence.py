@@ -23,7 +23,7 @@ from hubwire.stores.failures import FailureStore, UnreadableLetterError
 _MOST_UNINDEXED = 500
 
 
-class Letter(NamedTuple):
+class FailureEntry(NamedTuple):
     stored: FailedRecord
     outcome: Outcome
     is_of_entity: bool = False
@@ -45,12 +45,12 @@ class Evidence:
         self.notes: list[str] = []
 
     @cached_property
-    def letters(self) -> list[Letter]:
+    def letters(self) -> list[FailureEntry]:
         """Those that may be about the entity, oldest first."""
-        letters = [*self._dead(), *(Letter(stored, Outcome.PARKED) for stored in self._parked())]
+        letters = [*self._dead(), *(FailureEntry(stored, Outcome.PARKED) for stored in self._parked())]
         return sorted(letters, key=lambda letter: letter.stored.failed_at)
 
-    def letters_of(self, past: PastEvent, changes: list[Change]) -> list[Letter]:
+    def letters_of(self, past: PastEvent, changes: list[Change]) -> list[FailureEntry]:
         """The event's own, and those of the changes of an alert that it led to."""
         names = past.id, place_of(past.record)
         return [
@@ -82,7 +82,7 @@ class Evidence:
     def parked_causes(self) -> list[ParkedCause]:
         return ParkedCauses(self._target.stores.state, self._target.name, self._target.clock).read()
 
-    def _dead(self) -> Iterator[Letter]:
+    def _dead(self) -> Iterator[FailureEntry]:
         archive, ids = self._failures.archive, {past.id for past in self._events}
         bodies = [past.event.body for past in self._events if past.event]
         keys = {self._urn, *(str(body.get("entityUrn") or body.get("sourceUrn")) for body in bodies)}
@@ -102,10 +102,10 @@ class Evidence:
         entries += unindexed[:_MOST_UNINDEXED]
         for entry, stored in zip(entries, archive.read(entries), strict=True):
             if stored:
-                yield Letter(stored, Outcome.DEAD_LETTERED, entry.asset == digest(self._urn))
+                yield FailureEntry(stored, Outcome.DEAD_LETTERED, entry.asset == digest(self._urn))
         for batch in self._target.backstop.batches() if self._target.backstop else ():
             for stored in filter(self._may_matter, batch.letters(self._target.name)):
-                yield Letter(stored, Outcome.DEAD_LETTERED)
+                yield FailureEntry(stored, Outcome.DEAD_LETTERED)
 
     def _parked(self) -> Iterator[FailedRecord]:
         for message in self._target.stores.retry.peek() or ():

@@ -11,8 +11,8 @@ from hubwire.core.period import whole_second
 from hubwire.core.scan import scan_record
 from hubwire.ops.status import OperatedPipeline
 from hubwire.ops.why.evidence import Evidence
-from hubwire.ops.why.fates import fate_of_letter, item_name
-from hubwire.ops.why.rehearsal import Rehearsal, Stop
+from hubwire.ops.why.reevaluation import Reevaluator, Stop
+from hubwire.ops.why.tracing import item_name, outcome_of_letter
 from hubwire.pipeline.alerts.machine import PENDING
 from hubwire.pipeline.plan import Plan
 from hubwire.plugins.services import PluginServices
@@ -35,7 +35,7 @@ def policy_on(urn: str, target: OperatedPipeline, plan: Plan) -> dict[str, Any]:
         "last_scan": whole_second(last.started_at) if last else None,
         "scan_problem": last.problem if last else None,
         "halted": evidence.marks.why_halted,
-        "failures": [vars(fate_of_letter(plan, letter)) for letter in letters],
+        "failures": [vars(outcome_of_letter(plan, letter)) for letter in letters],
         "file_changed": evidence.file_changed(last.started_at) if last else None,
     }
 
@@ -47,13 +47,13 @@ def _verdict(urn: str, target: OperatedPipeline, plan: Plan) -> tuple[str, str, 
             return "out_of_scope", reason, urn
     except HubwireError as error:
         return "unknown", f"DataHub cannot be asked from here: {error}", urn
-    rehearsal = Rehearsal(plan, target.stores.state, target.clock)
-    item = rehearsal.prepare(scan_record(urn, target.clock.now()))
+    reevaluator = Reevaluator(plan, target.stores.state, target.clock)
+    item = reevaluator.prepare(scan_record(urn, target.clock.now()))
     if isinstance(item, Stop):
         return item.outcome, item.reason, urn
     if not plan.alert:
         return "in_scope", "The pipeline has no `alert:`, so each scan gives the entity to its actions.", urn
-    judged = rehearsal.judge(item)
+    judged = reevaluator.judge(item)
     if isinstance(judged, Stop):
         return "unknown" if judged.outcome == "unknown" else "undecided", judged.reason, urn
     key, verdict = judged

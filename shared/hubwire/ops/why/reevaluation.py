@@ -24,7 +24,7 @@ from hubwire.stores.local import Database
 
 
 class Stop(NamedTuple):
-    """Where an event's way ends before an action. `unknown` if a step cannot be run now."""
+    """Why an event does not reach an action. `unknown` if a step cannot be run now."""
 
     outcome: str
     reason: str
@@ -32,7 +32,7 @@ class Stop(NamedTuple):
     """Whether the file and the event alone decide it, whatever the catalog holds."""
 
 
-class Rehearsal:
+class Reevaluator:
     def __init__(self, plan: Plan, state: State, clock: Clock) -> None:
         """Plugins may read `state`. Whatever the engine would write goes to stores in memory."""
         self._plan = plan
