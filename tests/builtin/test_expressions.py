@@ -6,7 +6,7 @@ from hubwire.builtin.enrich.details import HOMES
 from hubwire.builtin.expressions.compiled import compile_expression
 from hubwire.builtin.messages.templates import render_parts
 from hubwire.core.errors import PermanentError
-from hubwire.core.event import ENTITY_CHANGE, Event
+from hubwire.core.event import CLOUD_EVENT, ENTITY_CHANGE, Event
 from hubwire.testing import wire
 from tests.support.catalog import schema
 from tests.support.project import MCL, entity_changes, only, tags
@@ -273,6 +273,17 @@ def test_several_actions_look_up_names_once(project, local_handler, datahub, con
 def test_only_aspects_that_a_type_has_are_asked_for(datahub):
     for kind, aspects in (entry for homes in HOMES.values() for entry in homes.items()):
         assert set(aspects) <= datahub.spec(f"urn:li:{kind}:1").aspects, kind
+
+
+@pytest.mark.parametrize(
+    "time",
+    ["2016-12-31T23:59:59Z", "2016-12-31t23:59:59z", "2016-12-31T23:59:60Z", "2017-01-01T00:59:60+01:00"],
+)
+def test_date_reads_every_time_that_a_cloud_event_may_have(time):
+    event = Event(CLOUD_EVENT, {"specversion": "1.0", "time": time})
+
+    for name in ("event.time", "time"):
+        assert compile_expression(f"{name} | date('%F %T')").evaluate(event) == "2016-12-31 23:59:59"
 
 
 @pytest.mark.parametrize(

@@ -31,10 +31,15 @@ def stamp_of(body: Body) -> Body:
 def _stamp_of_cloud_event(body: Body) -> Body:
     stamp = {"actor": body["actor"]} if "actor" in body else {}
     if "time" in body:
-        # A datetime has no room for a leap second.
-        moment = datetime.fromisoformat(re.sub(r"(:\d\d):60", r"\1:59", body["time"].upper()))
-        stamp["time"] = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        stamp["time"] = round(parse_time(body["time"]).timestamp() * 1000)
     return stamp
+
+
+def parse_time(text: str) -> datetime:
+    """ISO 8601, and all that RFC 3339 allows a CloudEvent. Without a zone, it is in UTC."""
+    # A datetime has no room for a leap second.
+    moment = datetime.fromisoformat(re.sub(r"(:\d\d):60", r"\1:59", text.upper()))
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def as_millis(timestamp: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from hubwire.core.changes import as_millis
+from hubwire.core.changes import as_millis, parse_time
 
 UNOWNED = {"urn": "unowned", "name": "No owner", "email": None, "slack": None}
 """A recipient without an address, whose message therefore goes to the action's fallback."""
@@ -26,6 +26,5 @@ def date(value: Any, format: str = "%Y-%m-%d") -> str:
     if not value:
         return ""
     if isinstance(value, str) and not value.isdigit():
-        moment = datetime.fromisoformat(value)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime(format)
+        return parse_time(value).astimezone(UTC).strftime(format)
     return datetime.fromtimestamp(as_millis(float(value)) / 1000, UTC).strftime(format)
