@@ -16,7 +16,7 @@ from tests.support.generated_source import GeneratedSource
 
 DATASETS = 40
 IN_FLIGHT = 15
-"""The most that a few batches of four proposals, and three problems, can name."""
+"""The most that a few batches of four proposals, and five problems, can name."""
 _CONTAINERS = {"dict", "list", "set", "frozenset", "tuple", "deque", "defaultdict", "Counter", "OrderedDict"}
 _WRAPPERS = {"cell", "generator", "method", "partial"}
 
@@ -51,7 +51,7 @@ def datasets_held():
 def run_sync(project, cli, catalog, monkeypatch):
     """Gives the result, and the most datasets held when the source had ended, or the writes had."""
     monkeypatch.setattr(writer, "MAX_PROPOSALS", 4)
-    monkeypatch.setattr(attempt, "_PROBLEMS_KEPT", 3)
+    monkeypatch.setattr(attempt, "_PROBLEMS_KEPT", 5)
     held = []
 
     def measure_before(cls, name):
@@ -84,6 +84,13 @@ def test_datasets_are_counted_without_being_held(run_sync, transformers):
 def test_a_problem_with_every_dataset_is_reported_without_being_held(run_sync, caplog):
     result, held = run_sync({"limits": {"fields": 1}})
 
-    assert result.status == 1
+    assert f"And {DATASETS - 5} more" in result.err
     assert len(set(re.findall(r"table_\d+", result.err + caplog.text))) == DATASETS
+    assert held <= IN_FLIGHT
+
+
+def test_removals_wait_for_the_end_without_being_held(run_sync, datahub):
+    _, held = run_sync({}, removed=True)
+
+    assert [datahub.get(urn, "status")["removed"] for urn in datahub.entities] == [True] * DATASETS
     assert held <= IN_FLIGHT

@@ -10,13 +10,13 @@ PLATFORM = "urn:li:dataPlatform:hive"
 class GeneratedSource(Source):
     platform = "hive"
 
-    def __init__(self, datasets, context):
+    def __init__(self, context, datasets, removed=False):
         super().__init__(context)
-        self._datasets, self._report = datasets, SourceReport()
+        self._datasets, self._removed, self._report = datasets, removed, SourceReport()
 
     @classmethod
     def create(cls, config, context):
-        return cls(config["datasets"], context)
+        return cls(context, **config)
 
     def get_report(self):
         return self._report
@@ -28,4 +28,5 @@ class GeneratedSource(Source):
             fields = [classes.SchemaFieldClass(column, text, "string") for column in ("id", "name")]
             schema = classes.SchemaMetadataClass(name, PLATFORM, 0, "", classes.SchemalessClass(), fields)
             urn = f"urn:li:dataset:({PLATFORM},{name},PROD)"
-            yield MetadataChangeProposalWrapper(entityUrn=urn, aspect=schema).as_workunit()
+            aspect = classes.StatusClass(removed=True) if self._removed else schema
+            yield MetadataChangeProposalWrapper(entityUrn=urn, aspect=aspect).as_workunit()

@@ -10,6 +10,7 @@ from hubwire.core.parallel import chunks, in_order
 from hubwire.core.sync_run import SyncError, SyncSource
 from hubwire.core.urn_limits import urn_fault
 from hubwire.jobs.sync.attempt import RunningAttempt
+from hubwire.stores.disk_set import DiskSet
 
 _REMOVED = {"removed": True}
 _PROBLEMS_SHOWN = 5
@@ -29,14 +30,14 @@ def publish_source(
 
     `full` compares everything with DataHub, and not only what has changed at the source.
     """
-    removed: list[str] = []
+    removed = DiskSet()
 
     def groups() -> Generator[list[Proposal], None, None]:
         for group in source.read():
             attempt.time_left()
             on_progress()
             if len(group) == 1 and isinstance(group[0], Proposal) and group[0].is_soft_delete:
-                removed.append(group[0].urn)
+                removed.update([group[0].urn])
             else:
                 yield group
 
@@ -52,20 +53,20 @@ def publish_source(
                 attempt.problem(message)
         # Those that are left had nothing to write, or a transformer gave them another URN.
         attempt.settle()
-        _raise_problems(attempt.problems)
+        _raise_problems(attempt)
 
     with closing(groups()) as stream:
         publish(stream)
-    removed += _gone(source, writer.ledger, attempt)
+    removed.update(_gone(source, writer.ledger, attempt))
     # An earlier release may have recorded a URN that DataHub never stored.
     publish([Proposal(urn, "status", _REMOVED)] for urn in removed if not urn_fault(urn))
 
 
-def _raise_problems(problems: list[str]) -> None:
-    if problems:
-        more = len(problems) - _PROBLEMS_SHOWN
+def _raise_problems(attempt: RunningAttempt) -> None:
+    if attempt.problems:
+        more = attempt.problem_count - _PROBLEMS_SHOWN
         rest = [f"And {more:,} more; the log has them."] if more > 0 else []
-        raise SyncError("\n".join(problems[:_PROBLEMS_SHOWN] + rest))
+        raise SyncError("\n".join(attempt.problems[:_PROBLEMS_SHOWN] + rest))
 
 
 def _gone(source: SyncSource, ledger: Ledger, attempt: RunningAttempt) -> list[str]:
