@@ -95,6 +95,56 @@ def test_a_person_s_tag_is_not_taken_for_a_write_that_never_left(datahub, state)
     assert tag_names(datahub, "a") == {"PII"}
 
 
+@pytest.mark.parametrize(
+    ("written", "edits", "after_retry", "after_undo"),
+    [
+        (False, ["Mine", "Mine Too"], "Mine Too PII", "Mine Too"),
+        (False, ["PII", "PII Mine"], "PII Mine", "PII Mine"),
+        (False, ["Mine", "PII Mine"], "PII Mine", "PII Mine"),
+        (True, ["PII Mine", "PII Mine Too"], "PII Mine Too", "Mine Too"),
+        (True, ["Mine"], "Mine", "Mine"),
+        (True, ["PII", "Mine"], "Mine", "Mine"),
+    ],
+)
+def test_an_overtaken_write_is_settled_from_datahub_s_history(
+    datahub, state, written, edits, after_retry, after_undo
+):
+    interrupt(writer_for(datahub, state, SYNC), gives("a", "PII"), KeyboardInterrupt, written=written)
+    for names in edits:
+        datahub.edit(urn("a"), "globalTags", tags(*names.split()))
+
+    writer_for(datahub, state, SYNC).settle(gives("a", "PII"))
+    assert tag_names(datahub, "a") == set(after_retry.split())
+
+    writer_for(datahub, state, SYNC, mode="undo").undo([urn("a")])
+    assert tag_names(datahub, "a") == set(after_undo.split())
+
+
+def test_a_person_s_removal_is_not_taken_for_an_overtaken_one_of_ours(datahub, state):
+    def takes_back(_):
+        return [Goal(urn("a"), "globalTags", {}, complete=True)]
+
+    writer_for(datahub, state, SYNC).settle(gives("a", "PII"))
+    interrupt(writer_for(datahub, state, SYNC), takes_back, KeyboardInterrupt, written=False)
+    datahub.edit(urn("a"), "globalTags", tags("PII", "Mine"))
+    datahub.edit(urn("a"), "globalTags", tags("Mine"))
+
+    writer_for(datahub, state, SYNC).settle(gives("a", "PII"))
+
+    assert tag_names(datahub, "a") == {"Mine"}
+
+
+def test_without_history_an_overtaken_write_counts_as_made(datahub, state):
+    datahub.max_versions = 1
+    interrupt(writer_for(datahub, state, SYNC), gives("a", "PII"), KeyboardInterrupt, written=False)
+    datahub.edit(urn("a"), "globalTags", tags("Mine"))
+    datahub.edit(urn("a"), "globalTags", tags("Mine", "Too"))
+
+    writer_for(datahub, state, SYNC).settle(gives("a", "PII"))
+
+    assert tag_names(datahub, "a") == {"Mine", "Too"}
+
+
 def test_a_record_follows_its_datahub_and_not_the_address(datahub, state):
     writer_for(datahub, state, RULE).settle(gives("a", "PII"))
     datahub.edit(urn("a"), "globalTags", tags())

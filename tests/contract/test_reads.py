@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from tests.support.contract import described, proposal
+from tests.support.contract import PREFIX, described, proposal
 
 
 def test_batch_get_gives_the_named_aspects_and_leaves_out_what_is_absent(gms):
@@ -32,6 +32,18 @@ def test_a_key_keeps_its_time_when_another_aspect_is_rewritten(gms):
     created = gms.stored(urn, "datasetKey")["auditStamp"]
     gms.ingest(described(urn, "two")).ok()
     assert gms.stored(urn, "datasetKey")["auditStamp"] == created
+
+
+def test_batch_get_gives_an_earlier_version_with_its_own_run_id(gms):
+    # EntityController.toEntityVersionRequest; EntityServiceImpl.getEnvelopedVersionedAspects
+    # A server whose retention keeps only the latest version fails this. See the limits in docs/governing.md.
+    urn = gms.dataset()
+    for text in ("one", "two", "three"):
+        gms.ingest(described(urn, text, run_id=f"{PREFIX}{text}")).ok()
+    body = [{"urn": urn, "datasetProperties": {"headers": {"If-Version-Match": "2"}}}]
+    (entity,) = gms.request("POST", "/openapi/v3/entity/dataset/batchGet?systemMetadata=true", body).ok()
+    value, system = entity["datasetProperties"]["value"], entity["datasetProperties"]["systemMetadata"]
+    assert (value["description"], system["version"], system["runId"]) == ("two", "2", f"{PREFIX}two")
 
 
 def test_batch_get_does_not_make_up_the_key_of_an_absent_entity(gms):

@@ -79,8 +79,6 @@ class AllWriters:
         self._waiting = {name: deque() for name in PIPELINES}
         self._delivered = {name: [] for name in PIPELINES}
         self._needs_backfill = False
-        self._interrupted = []
-        """Each cell that a process left unwritten, with its aspect's version when the process began."""
         self.log(f"upstreams: {upstreams}")
         for table, reads in upstreams.items():
             catalog_values.add_table(datahub, table, reads)
@@ -102,10 +100,6 @@ class AllWriters:
     def texts(self):
         cells = (cell for cell in self._cells if cell[1].endswith("description"))
         return {cell: text for cell in cells if (text := catalog_values.read(self.datahub, *cell))}
-
-    def _version(self, cell):
-        row = self.datahub.row(*catalog_values.place_of(*cell))
-        return int(row.version) if row else 0
 
     def _any_cell(self):
         return self.random.choice(TABLES), self.random.choice(self.values)
@@ -244,12 +238,9 @@ class AllWriters:
 
     def _process(self, name, chance, what, work):
         self.log(f"{name}: {what}")
-        before, versions = self.present, {cell: self._version(cell) for cell in self._cells}
+        before = self.present
         process, result = self.faults.run(name, chance, work)
         present = self.present
-        if process.where.endswith("write"):
-            unwritten = self.oracle.outstanding(present) | self.oracle.outdated(self.texts, self._sync_text)
-            self._interrupted += [(cell, versions[cell]) for cell in unwritten]
         if present != before:
             self.log(f"  + {sorted(present - before)} - {sorted(before - present)}")
         self.oracle.observe(present)
@@ -303,10 +294,8 @@ class AllWriters:
                 if self._waiting.get(name) or (name == "rule" and self._needs_backfill)
             ]
             if not busy:
-                overtaken = {cell for cell, version in self._interrupted if self._version(cell) > version + 1}
-                self.oracle.check_at_rest(self.present, overtaken)
-                self.oracle.check_texts_at_rest(self.texts, self._sync_text, overtaken)
-                self._interrupted.clear()
+                self.oracle.check_at_rest(self.present)
+                self.oracle.check_texts_at_rest(self.texts, self._sync_text)
                 self._edited.clear()
                 return
             for name in self.random.sample(busy, len(busy)):

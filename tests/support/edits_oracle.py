@@ -20,8 +20,6 @@ class Oracle:
         """By cell, the description that a person wrote last."""
         self.unseen = set()
         """Cells that a person added and removed again, possibly before any writer wanted them."""
-        self.ambiguous = set()
-        """Cells whose unconfirmed write did not happen, but may look as if a person had reversed it."""
         self._also_given = set()
         """People's cells that a writer has given without a break since the catalog was last at rest."""
 
@@ -54,16 +52,12 @@ class Oracle:
             "a person's value was lost", {cell for cell in written if texts[cell] != self.typed[cell]}
         )
 
-    def outdated(self, texts, from_sync):
-        """The writers' descriptions whose text is no longer their source's."""
+    def check_texts_at_rest(self, texts, from_sync):
+        """Each writer's description has its source's text."""
         wanted = {cell: from_sync for cell in texts.keys() - self.added if cell in self.gives["sync"]}
         wanted |= {copy: texts[source] for copy, source in self._copied_descriptions(texts) if copy in texts}
-        return {cell for cell, text in wanted.items() if texts[cell] != text}
-
-    def check_texts_at_rest(self, texts, from_sync, overtaken):
-        outdated = self.outdated(texts, from_sync)
-        self.ambiguous |= overtaken & outdated
-        _expect_none("a description is out of date", outdated - self.ambiguous)
+        outdated = {cell for cell, text in wanted.items() if texts[cell] != text}
+        _expect_none("a description is out of date", outdated)
 
     def observe(self, present):
         self._also_given &= self.given(present)
@@ -83,19 +77,11 @@ class Oracle:
         _expect_none("a person's value was lost", self.added - present)
         _expect_none("a removed value came back", self.removed & present)
 
-    def outstanding(self, present):
-        """The cells that some writer has yet to add or take back."""
-        return (self.given(present) ^ present) - self.added - self.removed
-
-    def check_at_rest(self, present, overtaken):
-        """`overtaken` are the cells of an interrupted write whose aspect has changed twice since."""
+    def check_at_rest(self, present):
         self.check_peoples_edits(present)
-        self.ambiguous |= overtaken & self.outstanding(present)
         given = self.given(present)
-        _expect_none(
-            "a writer's value is missing", given - present - self.removed - self.unseen - self.ambiguous
-        )
-        _expect_none("a value that nobody gives stayed", present - given - self.added - self.ambiguous)
+        _expect_none("a writer's value is missing", given - present - self.removed - self.unseen)
+        _expect_none("a value that nobody gives stayed", present - given - self.added)
         self._also_given = self.added & given
 
 

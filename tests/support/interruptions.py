@@ -23,7 +23,6 @@ class Process:
     chance: float
     """Of a kill or a lost reply, at each point. A process suffers one at most."""
     fault: str | None = None
-    where: str = ""
 
 
 class SerialExecutor(Executor):
@@ -109,7 +108,7 @@ class Interruptions:
     def _strikes(self, process, weight, fault, where):
         if process.fault or self.random.random() >= process.chance * weight:
             return False
-        process.fault, process.where = fault, where
+        process.fault = fault
         self.injected[fault] += 1
         self.log(f"{process.name}: {fault} {where}")
         return True

@@ -81,9 +81,10 @@ class Intent(NamedTuple):
 
     def is_written(self, stored: Stored, facts: Facts) -> bool:
         """Whether this write made the version that follows `over`."""
-        return self.run_id in (None, stored.run_id) and all(
-            line.foreign or is_still(line.value, facts.get(path)) for path, line in self.lines.items()
-        )
+        return self.run_id in (None, stored.run_id) and self.shows_in(facts)
+
+    def shows_in(self, facts: Facts) -> bool:
+        return all(line.foreign or is_still(line.value, facts.get(path)) for path, line in self.lines.items())
 
 
 class AspectRecord(NamedTuple):
@@ -130,15 +131,18 @@ class AspectRecord(NamedTuple):
                 record = record.settled(intent.id, written=since > 1)
         return record
 
+    def overtaken(self, stored: Stored | None) -> list[Intent]:
+        """The intents that are two or more versions old, so that DataHub's value does not settle them."""
+        return [intent for intent in self.intents if version_of(stored) - intent.over > 1]
+
     def presumed(self, stored: Stored | None) -> Lines:
-        """The lines of intents that are two or more versions old.
+        """The lines of overtaken intents whose version DataHub no longer has.
 
         A person may have reversed such a write, so to take it as written is the safer guess.
         """
         if not self.intents:
             return {}
-        old = (intent for intent in self.intents if version_of(stored) - intent.over > 1)
-        return {path: line for intent in old for path, line in intent.lines.items()}
+        return {path: line for intent in self.overtaken(stored) for path, line in intent.lines.items()}
 
     def involves(self, writer: str) -> bool:
         return writer in self.sent or any(intent.writer == writer for intent in self.intents)

@@ -153,11 +153,21 @@ class CatalogView(AspectReader):
         if (urn, aspect) not in self._resolved:
             record = self.record(urn).aspect(aspect)
             if record.intents:
-                record = record.resolved(
+                record = self._settled_by_history(urn, aspect, record).resolved(
                     self.stored(urn, aspect), self.facts(urn, aspect), current_clock().now()
                 )
             self._resolved[urn, aspect] = record
         return self._resolved[urn, aspect]
+
+    def _settled_by_history(self, urn: str, aspect: str, record: AspectRecord) -> AspectRecord:
+        """Settle each overtaken intent from the version that its write would have made."""
+        for intent in sorted(record.overtaken(self.stored(urn, aspect)), key=lambda intent: intent.over):
+            if then := self.datahub.read_version(urn, aspect, intent.over + 1):
+                facts = facts_of(aspect, then.value)
+                # A write that changes nothing takes over the run id. Whoever wrote it, a reversal must hold.
+                is_reversed = intent.shows_in(facts) and not intent.shows_in(self.facts(urn, aspect))
+                record = record.settled(intent.id, written=is_reversed or intent.is_written(then, facts))
+        return record
 
     def lines(self, urn: str, aspect: str) -> dict[Path, Line]:
         """What is known of each fact, given DataHub's present value."""

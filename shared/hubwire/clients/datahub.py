@@ -162,9 +162,17 @@ class DataHubClient:
                         stored[entity["urn"], name] = _stored(aspect)
         return stored
 
+    def read_version(self, urn: str, aspect: str, version: int) -> Stored | None:
+        """An earlier version of an aspect, or None if DataHub no longer has it. By default it keeps 20."""
+        body = [{"urn": urn, aspect: {"headers": {"If-Version-Match": str(version)}}}]
+        entities = self._call("POST", _batch_get_path(entity_type(urn)), body, list)
+        rows = (_stored(entity[aspect]) for entity in entities if aspect in entity)
+        # DataHub also matches its database's row numbers, which in old data are not the versions.
+        return next((row for row in rows if row.version == str(version)), None)
+
     def _batch_get(self, kind: str, wanted: Mapping[str, Collection[str]]) -> list[dict[str, Any]]:
         self.require(kind)
-        path = f"/openapi/v3/entity/{quote(kind, safe='')}/batchGet?systemMetadata=true"
+        path = _batch_get_path(kind)
         body = [{"urn": urn, **{name: {} for name in names}} for urn, names in wanted.items()]
         try:
             return self._call("POST", path, body, list)
@@ -284,6 +292,10 @@ def _explain_forbidden(privilege: str, writes: Sequence[Write]) -> Iterator[None
         if refusal := missing_privilege(error, privilege, {entity_type(write.urn) for write in writes}):
             raise refusal from None
         raise
+
+
+def _batch_get_path(kind: str) -> str:
+    return f"/openapi/v3/entity/{quote(kind, safe='')}/batchGet?systemMetadata=true"
 
 
 def _stored(aspect: dict[str, Any]) -> Stored:

@@ -184,11 +184,11 @@ class DataHub(Server, Store):
         urn = wanted["urn"]
         spec = self._spec_v3(urn)
         entity: Json = {"urn": urn}
-        for name, row in self._rows(urn, self._known(spec, wanted.keys() - {"urn"}) or spec.aspects):
-            metadata = (
-                {"systemMetadata": row.system_metadata, "auditStamp": row.stamp} if with_metadata else {}
-            )
-            entity[name] = {"value": row.value, **metadata}
+        for name in sorted(self._known(spec, wanted.keys() - {"urn"}) or spec.aspects):
+            version = wanted.get(name, {}).get("headers", {}).get("If-Version-Match", "0")
+            if row := self.row_at(urn, name, version):
+                metadata = {"systemMetadata": row.system_metadata, "auditStamp": row.stamp}
+                entity[name] = {"value": row.value, **(metadata if with_metadata else {})}
         return entity
 
     def _entity_v2(self, urn: str, names: list[str]) -> Json:

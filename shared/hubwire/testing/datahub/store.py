@@ -56,6 +56,10 @@ class Store:
         self.built_in = {"urn:li:dataPlatform:external": Origin(SYSTEM)}
         """The same for what DataHub creates at its first start. Only the key aspect of these is modelled."""
         self.aspects: dict[tuple[str, str], Row] = {}
+        self.history: dict[tuple[str, str], list[Row]] = {}
+        """Each aspect's earlier rows, oldest first."""
+        self.max_versions = 20
+        """How many versions of an aspect are kept, the latest among them (boot/retention.yaml)."""
         self.series: dict[tuple[str, str], list[Json]] = {}
         self.feed: list[Json] | None = None
         """Set it to a list, and that gets the events which DataHub would publish."""
@@ -106,6 +110,11 @@ class Store:
             return Row(points[-1], "1", {}, {})
         return None
 
+    def row_at(self, urn: str, aspect: str, version: str) -> Row | None:
+        """One version, if it is still kept. Version 0 is the latest."""
+        rows = filter(None, [self.row(urn, aspect), *self.history.get((urn, aspect), [])])
+        return next((row for row in rows if version in ("0", row.version)), None)
+
     def create(self, urn: str, given: Collection[str], origin: Origin) -> None:
         """If the entity is new, add its key and the default aspects that are not among those `given`."""
         if urn in self.entities:
@@ -137,6 +146,8 @@ class Store:
             row = Row(value, old.version, system, old.stamp)
         else:
             row = Row(value, str(int(old.version) + 1 if old else 1), system, origin.stamp)
+            earlier = [*self.history.get((urn, aspect), []), old] if old else []
+            self.history[urn, aspect] = earlier[max(len(earlier) + 1 - self.max_versions, 0) :]
         self.aspects[urn, aspect] = row
         if not old or row.version != old.version or (spec and spec.lineage):
             self._publish(urn, aspect, old.value if old else None, value, origin, {"version": row.version})
@@ -146,6 +157,7 @@ class Store:
         if (spec := self.spec(urn)) and aspect == spec.key:
             self.delete_entity(urn, origin)
         elif old := self.aspects.pop((urn, aspect), None):
+            self.history.pop((urn, aspect), None)
             self._publish(urn, aspect, old.value, None, origin, {})
         elif points := self.series.get((urn, aspect)):
             points.pop()
@@ -157,6 +169,7 @@ class Store:
         keys = [key for key in self.aspects if key[0] == urn]
         for key in keys:
             del self.aspects[key]
+            self.history.pop(key, None)
         if spec := self.spec(urn):
             self._publish(urn, spec.key, key_of(urn, spec), None, origin, {})
         return len(keys) + 1
