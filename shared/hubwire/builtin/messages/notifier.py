@@ -71,7 +71,7 @@ class Notifier(ABC):
         self._services = services
         self._names = NameLookup(services)
         self._gathered: list[Message] = []
-        self._next_send_at = 0.0
+        self._next_send_at: dict[str, float] = {}
         self.flush = self._send_digests if config.digest else None
         self.rate_limit = None if config.digest else self.rate
         self._policy_digests = services.policy_digests if config.digest and self.digests_policies else None
@@ -163,10 +163,12 @@ class Notifier(ABC):
         spans[-1] = replace(spans[-1], text=spans[-1].text.rstrip())
         return (line_of(*spans),)
 
-    def _wait_for_turn(self) -> None:
-        """With digests, the engine cannot keep the rate, since it does not know when a message is sent."""
-        self._services.sleep(max(self._next_send_at - self._services.now(), 0))
-        self._next_send_at = self._services.now() + 1 / self.rate
+    def _wait_for_turn(self, channel: str = "") -> None:
+        """Keep to `rate` where the engine cannot: for digests, and for each of several channels."""
+        self._services.sleep(max(self._next_send_at.get(channel, 0) - self._services.now(), 0))
+        now = self._services.now()
+        waiting = {name: time for name, time in self._next_send_at.items() if time > now}
+        self._next_send_at = waiting | {channel: now + 1 / self.rate}
 
     def _keep_lines(self) -> None:
         messages, self._gathered = self._gathered, []

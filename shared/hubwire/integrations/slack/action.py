@@ -69,7 +69,6 @@ class SlackAction(Notifier):
     def __init__(self, config: Config, services: PluginServices) -> None:
         super().__init__(config, services)
         self._bot = SlackBot(config.api_url, config.bot_token or "", services)
-        self._next_post_at: dict[str, float] = {}
         if config.channel and self.rate_limit:
             self.rate_limit = _WORKSPACE_RATE
 
@@ -159,16 +158,9 @@ class SlackAction(Notifier):
     def _post(self, payload: dict[str, Any], recipient: str, channel_id: str = "") -> dict[str, str]:
         # With one channel, the pipeline keeps the rate.
         if self._config.channel:
-            self._wait_for(recipient)
+            self._wait_for_turn(recipient)
         reply = self._bot.call("chat.postMessage", payload | {"channel": channel_id or recipient})
         return {"recipient": recipient, "channel": reply.get("channel", ""), "ts": reply.get("ts", "")}
-
-    def _wait_for(self, channel: str) -> None:
-        if (wait := self._next_post_at.get(channel, 0) - self._services.now()) > 0:
-            self._services.sleep(wait)
-        now = self._services.now()
-        waiting = {name: time for name, time in self._next_post_at.items() if time > now}
-        self._next_post_at = waiting | {channel: now + 1 / self.rate}
 
     def _payload(self, message: Message) -> dict[str, Any]:
         return slack_payload(message, self._member_id)
