@@ -22,6 +22,7 @@ from benchmarks import (
     scan,
     scan_cost,
     sync,
+    sync_memory,
     webhook,
 )
 from hubwire.testing.servers import Registry
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "dead-letters": dead_letters.show,
     "overview": dead_letters.overview,
     "sync": sync.side_by_side,
+    "sync-memory": sync_memory.growth,
     "reconcile": reconcile.side_by_side,
     "backfill": backfill.side_by_side,
     "scan": scan.side_by_side,

@@ -54,11 +54,25 @@ def run_command(arguments, repeats):
     return time.perf_counter() - began
 
 
+def run_command_with_child(arguments, repeats):
+    """The peak memory of the largest process that the command started."""
+    import resource
+
+    run_command(arguments, repeats)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+
+
 def run_official_recipe(recipe, repeats):
+    import rawtree_datahub.source  # noqa: F401 - imports are left out of the time on both sides
+
+    return run_ingest(recipe, repeats)
+
+
+def run_ingest(recipe, repeats):
+    """What `datahub ingest` does with a recipe."""
     import logging
     from unittest import mock
 
-    import rawtree_datahub.source  # noqa: F401 - imports are left out of the time on both sides
     from datahub.configuration.config_loader import load_config_file
     from datahub.ingestion.run.pipeline import Pipeline
 
