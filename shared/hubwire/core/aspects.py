@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 Aspect = dict[str, Any]
 NOBODY = {"time": 0, "actor": "urn:li:corpuser:unknown"}
@@ -100,8 +100,7 @@ class Stored:
     """In milliseconds, from its audit stamp."""
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(NamedTuple):
     urn: str
     aspect: str
     value: Any
@@ -147,7 +146,7 @@ def is_key(aspect: str) -> bool:
 
 def escape_urn_part(text: str) -> str:
     """DataHub encodes these four and no others, not even the percent sign."""
-    return text.translate({ord(","): "%2C", ord("("): "%28", ord(")"): "%29", 0x241F: "%E2%90%9F"})
+    return text.replace(",", "%2C").replace("(", "%28").replace(")", "%29").replace("\u241f", "%E2%90%9F")
 
 
 def schema_of(name: str, platform: str, fields: list[Aspect]) -> Aspect:

@@ -1,18 +1,18 @@
 """The URNs that DataHub does not store. It drops a proposal for one, and still answers 200."""
 
 import re
-from functools import lru_cache
-from urllib.parse import quote_plus
+from string import ascii_letters, digits
 
 MAX_URN_BYTES = 512
+_NOT_ENCODED = f"{ascii_letters}{digits}.-*_ ".encode()
+"""Java's URLEncoder writes one character for each of these bytes, and three for any other."""
 _PATH_SEPARATOR = "\u241f"
 
 
-@lru_cache(maxsize=256)  # Each of an entity's aspects is checked.
 def urn_fault(urn: str) -> str | None:
     """Why DataHub would drop it, by the rules of its UrnValidationUtil."""
-    # Java's URLEncoder differs from Python's in two characters: it keeps `*` and encodes `~`.
-    size = len(quote_plus(urn, safe="*", errors="replace").replace("~", "%7E"))
+    raw = urn.encode(errors="replace")
+    size = len(raw) + 2 * len(raw.translate(None, _NOT_ENCODED))
     if size > MAX_URN_BYTES and not urn.startswith("urn:li:schemaField:"):
         return f"is {size:,} bytes long once URL-encoded, and DataHub's limit is {MAX_URN_BYTES}"
     if urn[:1] <= " " or urn[-1:] <= " ":
