@@ -6,12 +6,12 @@ Who made an edit, and whether it still stands, is a question about a fact and no
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from hashlib import blake2b
 from operator import itemgetter
 from typing import Any
 
 from hubwire.core.aspects import Aspect, empty_value
 from hubwire.core.labels import TAG, TERM
+from hubwire.core.names import hex_digest
 
 Path = tuple[str, ...]
 Facts = dict[Path, Any]
@@ -128,7 +128,7 @@ _SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 def digest(value: Any) -> str:
-    return blake2b(_SORTED.encode(value).encode(), digest_size=8).hexdigest()
+    return hex_digest(_SORTED.encode(value), 8)
 
 
 def is_member(aspect: str, path: Path) -> bool:

@@ -8,7 +8,6 @@ ownership:SERVER#WRITER#SHARD    some URNs that a writer has touched, stored bef
 import base64
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from hashlib import blake2b
 from uuid import uuid4
 
 from hubwire.catalog import old_journal
@@ -18,6 +17,7 @@ from hubwire.catalog.record import AspectRecord, Record, Role
 from hubwire.catalog.wants import PIPELINE, Author
 from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError
+from hubwire.core.names import hex_digest
 from hubwire.core.parallel import chunks
 from hubwire.stores.base import STATE_VERSION, Key, State, StateItem, Value, checked
 
@@ -49,7 +49,7 @@ class Ledger:
 
     def read(self, urns: Iterable[str]) -> dict[str, Record]:
         """The records, with what the old journals add to them."""
-        names = {urn: _name_of(urn) for urn in urns}
+        names = {urn: hex_digest(urn) for urn in urns}
         prefixes = [self._prefix, *self._journals.values()]
         items = self._state.get_many([_key(prefix, name) for name in names.values() for prefix in prefixes])
         records = {}
@@ -68,7 +68,7 @@ class Ledger:
             return list(records)
         heads = [self._head(record) for record in records]
         puts = [
-            (_key(self._prefix, _name_of(record.urn)), head, record.revision)
+            (_key(self._prefix, hex_digest(record.urn)), head, record.revision)
             for record, head in zip(records, heads, strict=True)
         ]
         saved: list[Record | None] = []
@@ -156,7 +156,7 @@ class Ledger:
     def _open(self, urn: str, item: StateItem | None) -> Record:
         if item is None:
             return Record(urn)
-        key = _key(self._prefix, _name_of(urn))
+        key = _key(self._prefix, hex_digest(urn))
         value = checked(key, item).value
         if parts := tuple(value.get("parts", ())):
             texts = [self._state.get(self._part_key(part)).value.get("text", "") for part in parts]
@@ -170,10 +170,6 @@ class Ledger:
 
     def _part_key(self, name: str) -> Key:
         return _key(f"{self._prefix}parts#", name)
-
-
-def _name_of(urn: str) -> str:
-    return blake2b(urn.encode(errors="backslashreplace"), digest_size=16).hexdigest()
 
 
 def _key(prefix: str, name: str) -> Key:

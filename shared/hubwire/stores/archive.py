@@ -8,7 +8,6 @@ sort, count and select letters without reading any.
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -16,7 +15,7 @@ from urllib.parse import quote, unquote
 from hubwire.core import jsonio
 from hubwire.core.errors import UnavailableError
 from hubwire.core.failed_record import FailedRecord, NewerFormatError, iso_time
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.core.outcome import Failure
 from hubwire.core.parallel import in_order
 from hubwire.stores.base import Blobs
@@ -42,7 +41,7 @@ def cause_of(failure: Failure, action: str | None = None) -> str:
 
 def digest(text: str) -> str:
     """Keys appear in access logs, so they hold no text of an event."""
-    return blake2b(text.encode(errors="backslashreplace"), digest_size=6).hexdigest()
+    return hex_digest(text, 6)
 
 
 class ArchiveEntry(NamedTuple):

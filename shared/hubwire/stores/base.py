@@ -32,7 +32,7 @@ class State(Protocol):
         """A consistent read."""
 
     def get_many(self, keys: Sequence[Key]) -> dict[Key, StateItem]:
-        """Like `get`. Those that were never written are left out."""
+        """Like `get`. Those that were never written are left out, and those that have expired are empty."""
 
     def values(self, partition: str) -> Iterator[Value]:
         """Yield the value of every item in a partition, reading a page at a time."""

@@ -1,12 +1,12 @@
 """The FIFO queue between the api function and a pipeline that takes CloudEvents over HTTP."""
 
-from hashlib import blake2b
 from typing import Any
 
 from hubwire.core import jsonio
 from hubwire.core.errors import HubwireError, UnavailableError
 from hubwire.core.event import cloud_event_id
 from hubwire.core.failed_record import NewerFormatError
+from hubwire.core.names import hex_digest
 from hubwire.core.record import Record, file_record
 from hubwire.stores.base import MAX_MESSAGE_BYTES, Queue, in_calls
 
@@ -45,5 +45,4 @@ def record_in(body: str, position: int) -> Record | None:
 def _order(event: dict[str, Any]) -> tuple[str, str]:
     """The message group and deduplication id. Both are hashes, since SQS limits their length and alphabet."""
     name = cloud_event_id(event)
-    subject = event.get("subject", "").encode(errors="backslashreplace")
-    return blake2b(subject, digest_size=16).hexdigest() if subject else name, name
+    return hex_digest(subject) if (subject := event.get("subject")) else name, name

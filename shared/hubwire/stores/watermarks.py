@@ -1,9 +1,8 @@
 """Lets an action drop an event that is older than one which it has already applied."""
 
-from hashlib import blake2b
 from typing import Any
 
-from hubwire.core.names import slug
+from hubwire.core.names import hex_digest, slug
 from hubwire.stores.base import Key, State, read, update
 
 LIFETIME = 30 * 86_400
@@ -40,5 +39,4 @@ class Watermarks:
         return self.latest(place) > moment
 
     def _key(self, place: str) -> Key:
-        digest = blake2b(place.encode(errors="backslashreplace"), digest_size=16).hexdigest()
-        return self._prefix + digest, "latest"
+        return self._prefix + hex_digest(place), "latest"
