@@ -23,6 +23,7 @@ from benchmarks import (
     scan_cost,
     sync,
     sync_memory,
+    undecodable,
     webhook,
 )
 from hubwire.testing.servers import Registry
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "start-up": processes.start_up,
     "memory": processes.memory,
     "recovery": recovery.drain,
+    "undecodable": undecodable.one_invocation,
     "dead-letters": dead_letters.show,
     "overview": dead_letters.overview,
     "sync": sync.side_by_side,

@@ -1,5 +1,7 @@
 """A first sync of a RawTree cluster beside the official source, at 20 ms a request to either server."""
 
+from statistics import median
+
 import yaml
 
 from benchmarks import sides
@@ -7,17 +9,23 @@ from hubwire.testing.datahub import DataHub
 from hubwire.testing.rawtree import RawTree
 
 COLUMNS = {"id": "UInt64", "at": "DateTime64(3)", "name": "Nullable(String)", "payload": "Dynamic"}
+RUNS = 5
+"""Of Hubwire, which is short of CPU and so varies with the machine. The official source mostly waits."""
 
 
 def side_by_side(folder, registry):
     for tables in (1000, 5000):
-        (slow, theirs), (fast, ours) = (
-            _sync(side, folder / str(tables), tables, COLUMNS) for side in ("official", "hubwire")
-        )
-        sides.require(len(ours) == tables and ours == theirs, "the two published different schemas.")
+        slow, theirs = _sync("official", folder / str(tables), tables, COLUMNS)
+        runs = []
+        for run in range(RUNS):
+            usage, ours = _sync("hubwire", folder / f"{tables}-{run}", tables, COLUMNS)
+            sides.require(len(ours) == tables and ours == theirs, "the two published different schemas.")
+            runs.append(usage)
+        times = sorted(usage["result"] for usage in runs)
         yield (
             f"{tables:,} tables: official {slow['result']:.1f} s and {slow['peak']:.0f} MiB, Hubwire "
-            f"{fast['result']:.1f} s and {fast['peak']:.0f} MiB, {slow['result'] / fast['result']:.1f}x"
+            f"{median(times):.1f} s ({times[0]:.1f} to {times[-1]:.1f}) and "
+            f"{max(usage['peak'] for usage in runs):.0f} MiB, {slow['result'] / median(times):.1f}x"
         )
     wide, schemas = _sync(
         "hubwire", folder / "wide", 1, {f"field_{index}": "Dynamic" for index in range(20_000)}
