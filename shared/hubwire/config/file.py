@@ -42,7 +42,7 @@ class ConfigFile(ABC):
 
     @cached_property
     def source_type(self) -> str:
-        return str(self.shape.value(("source", "type")))
+        return str(self.deploy_reader.value(("source", "type")))
 
     @property
     def path(self) -> Path:
@@ -53,7 +53,7 @@ class ConfigFile(ABC):
         return SettingsReader(self.document, self.variables)
 
     @property
-    def shape(self) -> SettingsReader:
+    def deploy_reader(self) -> SettingsReader:
         """A reader for the settings that the template depends on. It fetches no secret."""
         return SettingsReader(self.document, self.variables.public())
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
@@ -39,7 +39,7 @@ class PipelineFile(ConfigFile):
 
     @cached_property
     def _identity(self) -> Identity:
-        return self.shape.read((), Identity, part=True)
+        return self.deploy_reader.read((), Identity, part=True)
 
     @property
     def name(self) -> str:
@@ -52,25 +52,25 @@ class PipelineFile(ConfigFile):
     @cached_property
     def topic_routes(self) -> dict[str, str]:
         """The topics that the file names, by route."""
-        return self.shape.read((*SOURCE, "topic_routes"), TopicRoutes).model_dump(exclude_none=True)
+        return self.deploy_reader.read((*SOURCE, "topic_routes"), TopicRoutes).model_dump(exclude_none=True)
 
     @cached_property
     def keep_fields(self) -> tuple[str, ...]:
-        return tuple(self.shape.read(SOURCE, CloudEventSettings, part=True).keep_fields)
+        return tuple(self.deploy_reader.read(SOURCE, CloudEventSettings, part=True).keep_fields)
 
     @cached_property
     def lambda_settings(self) -> LambdaSettings:
         if self.document.get(("lambda",)) is None:
             # The defaults need no validator, and building one slows every cold start.
             return LambdaSettings.model_construct()
-        return self.shape.read(("lambda",), LambdaSettings)
+        return self.deploy_reader.read(("lambda",), LambdaSettings)
 
     @property
     def starts_at_earliest(self) -> bool:
         """Whether a consumer group without offsets begins at the oldest record."""
         if position := self.lambda_settings.starting_position:
             return position == "TRIM_HORIZON"
-        consumer: dict[str, Any] = self.shape.value((*CONNECTION, "consumer_config"), ["auto.offset.reset"])
+        consumer = self.deploy_reader.value((*CONNECTION, "consumer_config"), ["auto.offset.reset"])
         return consumer.get("auto.offset.reset") in ("earliest", "smallest", "beginning")
 
     def switched_on(self) -> Self:

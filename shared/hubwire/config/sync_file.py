@@ -137,7 +137,7 @@ class SyncFile(ConfigFile):
 
     @cached_property
     def schedule(self) -> Schedule:
-        schedule = self.shape.read((), Schedule, part=True)
+        schedule = self.deploy_reader.read((), Schedule, part=True)
         if schedule.after and (key := min({"cron", "every"} & schedule.model_fields_set, default=None)):
             raise self.document.error(("after",), f"cannot be combined with `{key}`. Keep one of them.")
         if schedule.limits.duration > _LONGEST_ON_FARGATE:

@@ -233,7 +233,7 @@ class _Planner:
             return None
         from hubwire.config.alert import AlertSettings
 
-        return self._file.shape.read(("alert",), AlertSettings)
+        return self._file.deploy_reader.read(("alert",), AlertSettings)
 
     def _alert_expressions(self, alert: "AlertSettings") -> "dict[str, Expression]":
         return {
@@ -257,15 +257,15 @@ class _Planner:
 
     def _action_setting(self, at: KeyPath, key: str) -> str | None:
         """These decide the topics and the state keys, so none may come from a secret."""
-        shape = self._file.shape
-        setting: str | None = getattr(shape.validate(at, ActionSettings, shape.value(at, [key])), key)
+        reader = self._file.deploy_reader
+        setting: str | None = getattr(reader.validate(at, ActionSettings, reader.value(at, [key])), key)
         return setting
 
     def _action_name(self, at: KeyPath, places: dict[str, KeyPath]) -> str:
         if at == ("action",):
             return SOLE_ACTION
         document, name_at = self._file.document, (*at, "name")
-        name = self._action_setting(at, "name") or str(self._file.shape.value((*at, "type")))
+        name = self._action_setting(at, "name") or str(self._file.deploy_reader.value((*at, "type")))
         if not is_action_name(name):
             raise document.error(name_at, "is missing, and this action's type cannot serve as a name.")
         if (first := places.setdefault(name, at)) != at:
@@ -301,7 +301,7 @@ class _Planner:
         return [plugin for at in blocks if (plugin := self._try(partial(self._load, kind, at)))]
 
     def _load(self, kind: PluginKind, at: KeyPath) -> PluginRef | None:
-        name = str(self._file.shape.value((*at, "type")))
+        name = str(self._file.deploy_reader.value((*at, "type")))
         if name not in kind.built_in and not self._file.enabled:
             message = "is not loaded while the pipeline is disabled. `hubwire test` and a dry run load it."
             self._warnings.append(self._file.document.problem((*at, "type"), message))

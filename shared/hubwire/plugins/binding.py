@@ -60,7 +60,7 @@ class PluginRef:
         """A method or property of its settings, or None. DeployConfig's needs no other setting to be set."""
         model = self.spec.model_with(attribute)
         if model and model is self.spec.deploy_config:
-            return getattr(file.shape.read(self.at, model, part=True), attribute)
+            return getattr(file.deploy_reader.read(self.at, model, part=True), attribute)
         return getattr(self.checked, attribute) if model and self.checked is not None else None
 
     def task(self, file: ConfigFile) -> "tuple[str, FargateSettings] | None":
@@ -69,7 +69,7 @@ class PluginRef:
 
     def permissions(self, file: ConfigFile) -> list[Permission]:
         if self.spec.file_permissions:
-            return list(self.spec.file_permissions(file.shape, self.at))
+            return list(self.spec.file_permissions(file.deploy_reader, self.at))
         method = self.declared(file, "permissions")
         needed = method() if method else []
         needed = list(needed) if isinstance(needed, list | tuple | set | Iterator) else [None]

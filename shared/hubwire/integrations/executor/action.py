@@ -33,7 +33,7 @@ class ExecutorAction:
         first = next(
             other
             for other in file.action_blocks
-            if file.shape.value((*other, "type")) == file.shape.value((*block, "type"))
+            if file.deploy_reader.value((*other, "type")) == file.deploy_reader.value((*block, "type"))
         )
         if first != block:
             message = "a pipeline has one executor. Give this one a file of its own."

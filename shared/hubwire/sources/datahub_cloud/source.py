@@ -27,7 +27,7 @@ class DataHubCloudEventSource(ScheduledSource):
 
     @cached_property
     def named_topics(self) -> list[str]:
-        return self.file.shape.read(SOURCE, PolledTopics, part=True).topics
+        return self.file.deploy_reader.read(SOURCE, PolledTopics, part=True).topics
 
     @property
     def event_types(self) -> set[str]:
