@@ -49,6 +49,9 @@ class Explainer:
     def note(self, event: Event, step: str) -> None:
         self._by_event[event.id].steps.append(step)
 
+    def note_action(self, event: Event, label: str, what: object) -> None:
+        self.note(event, f"action {label}: {what}")
+
     def show(self, items: list[BatchItem]) -> None:
         """Show them in the records' order after the batch, since its events may have run side by side."""
         for item in items:

@@ -139,7 +139,7 @@ class Router:
 
     def _note(self, event: Event, action: PlannedAction, what: str) -> None:
         if self._explainer:
-            self._explainer.note(event, f"action {action.label}: {what}")
+            self._explainer.note_action(event, action.label, what)
 
 
 def _evaluate(stage: str, expression: "Expression", event: Event) -> Any:

@@ -126,7 +126,7 @@ class Steps:
             return event
         if self._explainer:
             reason = _call("action", self._why_not, event) if self._why_not else "has no use for it"
-            self._explainer.note(original, f"action {self._label}: {reason}")
+            self._explainer.note_action(original, self._label, reason)
         return verdict or Outcome.FILTERED
 
     def prefetch(self, events: list[Event]) -> None:
@@ -140,7 +140,7 @@ class Steps:
             called = "would be called" if self.services.dry_run else "is called"
             if (item := event.meta.get("item")) is not None:
                 called += f" for {item.get('urn', item) if isinstance(item, dict) else item}"
-            self._explainer.note(event, f"action {self._label}: {called}")
+            self._explainer.note_action(event, self._label, called)
         return _call("action", self._act, event) is not False
 
     def flush(self) -> None:

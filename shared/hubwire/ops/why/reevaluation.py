@@ -32,11 +32,17 @@ class Stop(NamedTuple):
     """Whether the file and the event alone decide it, whatever the catalog holds."""
 
 
+class _Reasons(Explainer):
+    def note_action(self, event: Event, label: str, what: object) -> None:
+        """Leave the label out, since an outcome names its action beside the reason."""
+        self.note(event, str(what))
+
+
 class Reevaluator:
     def __init__(self, plan: Plan, state: State, clock: Clock) -> None:
         """Plugins may read `state`. Whatever the engine would write goes to stores in memory."""
         self._plan = plan
-        self._explainer = Explainer(lambda _: None)
+        self._explainer = _Reasons(lambda _: None)
         self._runtime = Runtime(
             plan,
             Database(None, clock).stores(plan.file.name),
@@ -85,14 +91,13 @@ class Reevaluator:
         if not action.takes(original.event_type, original.body):
             reason = "The action takes other kinds of event, unless a filter names this one."
             return Stop("skipped", reason, is_certain=True)
-        subject = f"action {action.label}: "
         try:
             if not (items := Router(self._runtime).choose(event, action)):
-                return Stop("skipped", self._last_step(item).removeprefix(subject))
+                return Stop("skipped", self._last_step(item))
             if "wants" in action.plugin.spec.methods:
                 wanted = self._chooser(action).prepare(event)
                 if isinstance(wanted, Outcome):
-                    return Stop("skipped", self._last_step(item).removeprefix(subject))
+                    return Stop("skipped", self._last_step(item))
         except (StepError, HubwireError) as error:
             return _failed(error)
         return items
