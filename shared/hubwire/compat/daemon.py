@@ -4,7 +4,7 @@ import copy
 import json
 import threading
 from collections.abc import Iterator
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from datahub.metadata.schema_classes import MetadataChangeLogClass
 from datahub_actions.api.action_graph import AcrylDataHubGraph
@@ -14,30 +14,14 @@ from datahub_actions.event.event_registry import MetadataChangeLogEvent, event_r
 from datahub_actions.pipeline.pipeline_context import PipelineContext
 from datahub_actions.source.event_source import EventSource
 
-from hubwire.clients.datahub import DataHubClient
 from hubwire.compat.graph import Graph
 from hubwire.core import jsonio
 from hubwire.core.deadline import bounded
 from hubwire.core.event import CHANGE_LOG, EVENT_TYPES, Event
+from hubwire.plugins.services import PluginServices
 
 _ACKNOWLEDGED_WITHIN = 5
 """Seconds for which a closed action's own threads are waited for."""
-
-
-class _Services(Protocol):
-    dry_run: bool
-    action: str
-    shared: dict[str, Any]
-
-    @property
-    def pipeline(self) -> str: ...
-
-    @property
-    def has_datahub(self) -> bool: ...
-
-    def datahub_client(self) -> DataHubClient: ...
-
-    def acknowledge(self, event: Event) -> None: ...
 
 
 class _PlainEvent(dict[str, Any], DaemonEvent):  # type: ignore[misc]
@@ -51,16 +35,16 @@ class _PlainEvent(dict[str, Any], DaemonEvent):  # type: ignore[misc]
         return json.dumps(self)
 
 
-class _EventSource(EventSource):  # type: ignore[misc]
+class _DaemonSource(EventSource):  # type: ignore[misc]
     """`ctx.event_source`. Its only job is to receive acknowledgements."""
 
-    def __init__(self, services: _Services) -> None:
+    def __init__(self, services: PluginServices) -> None:
         self._services = services
         self._waiting: dict[str, tuple[Event, EventEnvelope]] = {}
         self._changed = threading.Condition()
 
     @classmethod
-    def create(cls, config_dict: dict[str, Any], ctx: Any) -> "_EventSource":
+    def create(cls, config_dict: dict[str, Any], ctx: Any) -> "_DaemonSource":
         raise TypeError("Lambda is the source of a pipeline's events.")
 
     def events(self) -> Iterator[EventEnvelope]:
@@ -104,10 +88,10 @@ class _EventSource(EventSource):  # type: ignore[misc]
 class _DaemonContext:
     """The context that one pipeline's daemon plugins share."""
 
-    def __init__(self, services: _Services) -> None:
+    def __init__(self, services: PluginServices) -> None:
         refusal = "A dry run writes nothing." if services.dry_run else None
         graph = AcrylDataHubGraph(Graph(services.datahub_client, refusal)) if services.has_datahub else None
-        self.source = _EventSource(services)
+        self.source = _DaemonSource(services)
         self.context = PipelineContext(services.pipeline, graph, self.source)
         self._last = threading.local()
 
@@ -147,7 +131,7 @@ class _Adapter:
     wraps: ClassVar[Any]
     needs_daemon = True
 
-    def __init__(self, config: dict[str, Any], services: _Services) -> None:
+    def __init__(self, config: dict[str, Any], services: PluginServices) -> None:
         # Each action has its own, so that it acknowledges only its own deliveries.
         key = f"daemon#{services.action}"
         if key not in services.shared:
@@ -163,12 +147,12 @@ class _Adapter:
         return plugin
 
 
-class _Filter(_Adapter):
+class _FilterAdapter(_Adapter):
     def matches(self, event: Event) -> Any:
         return self._plugin.matches(self._shared.envelope(event))
 
 
-class _Transformer(_Adapter):
+class _TransformerAdapter(_Adapter):
     produces_any = True
 
     def transform(self, event: Event) -> Event | None:
@@ -176,7 +160,7 @@ class _Transformer(_Adapter):
         return None if result is None else self._shared.event(result, event)
 
 
-class _Action(_Adapter):
+class _ActionAdapter(_Adapter):
     def act(self, event: Event) -> Any:
         if self._plugin is None:
             self._plugin = self._create()
@@ -205,7 +189,7 @@ class _Action(_Adapter):
 
 
 def adapted(kind: str, cls: type[Any]) -> type[Any]:
-    base = {"filter": _Filter, "transformer": _Transformer, "action": _Action}[kind]
+    base = {"filter": _FilterAdapter, "transformer": _TransformerAdapter, "action": _ActionAdapter}[kind]
     # Importing the plugin's module has registered its own events.
     produces = sorted(event_registry.mapping.keys() - EVENT_TYPES)
     return type(cls.__name__, (base,), {"wraps": cls, "produces": produces, "__doc__": cls.__doc__})
