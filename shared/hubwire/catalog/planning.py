@@ -6,7 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from hubwire.catalog.facts import Path
-from hubwire.catalog.policy import Context, Decision, Mode, decide
+from hubwire.catalog.policy import Context, Decision, decide
 from hubwire.catalog.record import AspectRecord, Intent, Line, Record, Role, version_of
 from hubwire.catalog.view import CatalogView
 from hubwire.catalog.wants import Want
@@ -46,9 +46,8 @@ class Edit:
 @dataclass(frozen=True)
 class Planner:
     view: CatalogView
-    mode: Mode
     run_id: str
-    max_rewrites: float | None
+    max_rewrites: int | None
     intent_id: str = field(default_factory=lambda: uuid4().hex[:16])
     """A planner makes one edit for each entity, so its edits can share an id."""
 
@@ -67,7 +66,7 @@ class Planner:
         for name in wants:
             known = record.aspect(name) if afresh else view.aspect_record(urn, name)
             lines = {} if afresh else view.lines(urn, name)
-            context = Context(urn, name, view.ledger.author, self.mode, now, view.removals)
+            context = Context(urn, name, view.ledger.author, view.mode, now, view.removals)
             current = view.stored(urn, name)
             decision = decide(context, wants[name], current, AspectRecord(lines, known.sent))
             if (new := self._recorded(edit, context, current, known, decision)) != record.aspect(name):

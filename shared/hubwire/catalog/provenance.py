@@ -31,9 +31,8 @@ def who_wrote(
 ) -> list[Provenance]:
     """`pipelines` are those whose old journals are read too."""
     ledger = Ledger(state, datahub.identity(), Author(""), dry_run=True, journals=pipelines)
-    record = ledger.read([urn])[urn]
-    view = CatalogView(datahub, ledger, {urn: record})
-    aspects = sorted({*record.aspects, *edited_aspects(urn)})
+    view = CatalogView(datahub, ledger)
+    aspects = sorted({*view.record(urn).aspects, *edited_aspects(urn)})
     view.load({urn: aspects})
     entries = []
     for aspect in aspects:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from hubwire.catalog.facts import Facts, Path, facts_of
 from hubwire.catalog.ledger import AT_ONCE, Ledger
-from hubwire.catalog.policy import Context, observe
+from hubwire.catalog.policy import Context, Mode, declines, observe
 from hubwire.catalog.record import WHOLE, AspectRecord, Layer, Line, Record
 from hubwire.catalog.wants import Edits
 from hubwire.clients.datahub import DataHubClient
@@ -83,14 +83,13 @@ def edited_aspects(urn: str) -> tuple[str, ...]:
 
 
 class CatalogView(AspectReader):
-    def __init__(
-        self, datahub: DataHubClient, ledger: Ledger, records: Mapping[str, Record] | None = None
-    ) -> None:
+    def __init__(self, datahub: DataHubClient, ledger: Ledger, mode: Mode = "events") -> None:
         super().__init__(datahub)
         self.ledger = ledger
+        self.mode = mode
         self.removals: set[Slot] = set()
         """The facts that events report as removed. The record may have no line for them."""
-        self._records = dict(records or {})
+        self._records: dict[str, Record] = {}
         self._facts: dict[Place, Facts] = {}
         self._resolved: dict[Place, AspectRecord] = {}
         self._lines: dict[Place, dict[Path, Line]] = {}
@@ -172,16 +171,18 @@ class CatalogView(AspectReader):
     def lines(self, urn: str, aspect: str) -> dict[Path, Line]:
         """What is known of each fact, given DataHub's present value."""
         if (urn, aspect) not in self._lines:
-            record, stored, author = (
-                self.aspect_record(urn, aspect),
-                self.stored(urn, aspect),
-                self.ledger.author,
-            )
+            author = self.ledger.author
+            record, stored = self.aspect_record(urn, aspect), self.stored(urn, aspect)
             lines = {**record.lines, **record.presumed(stored)}
             if lines or author.source or author.marks:
                 lines = observe(Context(urn, aspect, author), stored, self.facts(urn, aspect), lines)
             self._lines[urn, aspect] = lines
         return self._lines[urn, aspect]
+
+    def declines(self, urn: str, aspect: str, path: Path) -> bool:
+        """Whether an absent fact must not be added, for example because a person removed it."""
+        context = Context(urn, aspect, self.ledger.author, self.mode, removals=self.removals)
+        return declines(context, path, self.lines(urn, aspect).get(path))
 
     def is_ours(self, urn: str, aspect: str, path: Path) -> bool:
         """Whether the writer gives a fact, or its absence, and no person has changed it since."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from hubwire.catalog.facts import Path, is_shared
+from hubwire.catalog.facts import is_shared
 from hubwire.catalog.ledger import Ledger
 from hubwire.catalog.planning import Change, Edit, Planner, gives_entity
-from hubwire.catalog.policy import REMOVED, Context, Mode, declines, is_sent
+from hubwire.catalog.policy import REMOVED, Mode, is_sent
 from hubwire.catalog.record import Record, Role
 from hubwire.catalog.view import CatalogView, Place, edited_aspects, existence_aspects
 from hubwire.catalog.wants import RELEASE, Goal, Want
@@ -55,7 +55,7 @@ class CatalogWriter:
     ledger: Ledger
     run_id: str
     options: WriteOptions = field(default_factory=WriteOptions)
-    max_rewrites: float = math.inf
+    max_rewrites: int | None = None
     throttle: Callable[[int], None] = lambda _: None
     """Is called with the number of aspects about to be written, and may wait or raise."""
     _changed_entities: int = field(default=0, init=False)
@@ -106,10 +106,8 @@ class CatalogWriter:
             view.load_records(urns)
             view.load({urn: sorted(view.aspects(urn)) for urn in urns})
             for urn in urns:
-                record, stored = (
-                    view.record(urn),
-                    [name for name in view.aspects(urn) if view.stored(urn, name)],
-                )
+                record = view.record(urn)
+                stored = [name for name in view.aspects(urn) if view.stored(urn, name)]
                 others = (role for name, role in record.writers.items() if name != writer)
                 hides = bool(stored) and record.creator == writer and Role.SOURCE not in others
                 for aspect in sorted(stored):
@@ -122,11 +120,6 @@ class CatalogWriter:
         if not self.options.dry_run:
             records = self.ledger.read(urns)
             self.ledger.mark_gone(urn for urn in urns if records[urn].writers.get(writer) == Role.SOURCE)
-
-    def declines(self, view: CatalogView, urn: str, aspect: str, path: Path) -> bool:
-        """Whether an absent fact must not be added, for example because a person removed it."""
-        context = Context(urn, aspect, self.ledger.author, self.options.mode, removals=view.removals)
-        return declines(context, path, view.lines(urn, aspect).get(path))
 
     def _due(self, proposals: list[Proposal], full: bool, view: CatalogView) -> Iterator[Proposal]:
         if full:
@@ -143,14 +136,13 @@ class CatalogWriter:
 
     def _attempt(self, plan: Plan, faults: Faults) -> tuple[Faults, bool]:
         """Return the entities that met a conflict, and whether the cap left any out."""
-        view = CatalogView(self.datahub, self.ledger)
+        view = CatalogView(self.datahub, self.ledger, self.options.mode)
         planned = list(plan(view))
         # All is read in one go, before the proposals' own plans ask for it.
         wants = _loaded(view, planned)
         if any(isinstance(want, Proposal) and want.plan for want in planned):
             wants = _loaded(view, _expanded(view, planned))
-        limit = None if self.max_rewrites == math.inf else self.max_rewrites
-        planner = Planner(view, self.options.mode, self.run_id, limit)
+        planner = Planner(view, self.run_id, self.max_rewrites)
         edits = [planner.edit(urn, aspects) for urn, aspects in wants.items()]
         faults |= {edit.urn: edit.fault for edit in edits if edit.fault}
         due = [edit for edit in edits if (edit.writes or edit.is_recorded) and not edit.fault]

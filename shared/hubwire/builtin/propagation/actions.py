@@ -182,7 +182,7 @@ class _Propagation(CatalogAction):
                 if name != _DOCUMENTATION:
                     view.removals |= {value.slot(node) for label, node in removed if label == name}
                 size = limits.max_propagation_depth, limits.max_propagation_fanout
-                for goal in Propagator(value, writer, view, lineage, self._directions, *size).goals(nodes):
+                for goal in Propagator(value, view, lineage, self._directions, *size).goals(nodes):
                     merged.setdefault((goal.urn, goal.aspect), goal).facts.update(goal.facts)
             return merged.values()
 

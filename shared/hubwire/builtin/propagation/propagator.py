@@ -14,7 +14,7 @@ from hubwire.builtin.propagation.edges import LINEAGE_ASPECTS, Direction, Node
 from hubwire.builtin.propagation.lineage import Lineage
 from hubwire.builtin.propagation.values import PropagatedValue
 from hubwire.catalog.view import CatalogView, existence_aspects
-from hubwire.catalog.writer import RELEASE, CatalogWriter, Goal
+from hubwire.catalog.wants import RELEASE, Goal
 from hubwire.core.changes import SYSTEM_ACTOR
 from hubwire.core.deadline import current_clock
 
@@ -36,7 +36,6 @@ class _Provenance(NamedTuple):
 @dataclass(frozen=True)
 class Propagator:
     value: PropagatedValue
-    writer: CatalogWriter
     view: CatalogView
     lineage: Lineage
     directions: list[Direction]
@@ -175,7 +174,7 @@ class Propagator:
     def _passes_on(self, node: Node) -> bool:
         if self.value.own_value(node) is not None:
             return False
-        return self.value.has_copy(node) or not self.writer.declines(self.view, *self.value.slot(node))
+        return self.value.has_copy(node) or not self.view.declines(*self.value.slot(node))
 
     def _copy(self, provenance: _Provenance) -> object:
         detail = {
@@ -187,7 +186,7 @@ class Propagator:
         attribution = {
             "time": int(current_clock().now() * 1000),
             "actor": SYSTEM_ACTOR,
-            "source": self.writer.ledger.source,
+            "source": self.view.ledger.source,
             "sourceDetail": detail,
         }
         return self.value.copy(self.value.own_value(provenance.origin) or "", attribution)

@@ -96,7 +96,7 @@ class ApplyTransformersAction(CatalogAction):
 
         def goals(chunk: list[str], view: CatalogView) -> Iterable[Goal]:
             view.removals |= removals
-            runner = TransformerRunner(writer, view, chunk, config.entity_types, config.column_aspect)
+            runner = TransformerRunner(view, chunk, config.entity_types, config.column_aspect)
             skipped.update(runner.skipped)
             return runner.goals(self._rules, run)
 

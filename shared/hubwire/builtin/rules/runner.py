@@ -13,7 +13,7 @@ from hubwire.builtin.rules.columns import in_edits, is_column_label
 from hubwire.catalog.facts import Facts, Path, difference, facts_of, is_member, is_shared, same, with_facts
 from hubwire.catalog.patches import apply_patch
 from hubwire.catalog.view import AspectReader, CatalogView, Place, existence_aspects
-from hubwire.catalog.writer import RELEASE, CatalogWriter, Goal
+from hubwire.catalog.wants import RELEASE, Goal
 from hubwire.compat.graph import StagedGraph
 from hubwire.compat.records import is_time_series
 from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflict_scope
@@ -38,17 +38,11 @@ class TransformerRunner:
     """One pass of a pipeline's rules over some entities."""
 
     def __init__(
-        self,
-        writer: CatalogWriter,
-        view: CatalogView,
-        urns: list[str],
-        entity_types: list[str] | None,
-        column_aspect: str,
+        self, view: CatalogView, urns: list[str], entity_types: list[str] | None, column_aspect: str
     ) -> None:
         view.load({urn: existence_aspects(urn) for urn in urns})
         self.skipped = {urn: reason for urn in urns if (reason := _reason_to_skip(view, urn))}
         self._entities = dict.fromkeys(urn for urn in urns if urn not in self.skipped)
-        self._writer = writer
         self._view = view
         self._entity_types = entity_types
         self._moves_labels = column_aspect == EDITS
@@ -278,7 +272,7 @@ class TransformerRunner:
         """A label that an undo took out of `schemaMetadata` waits for a backfill in the new place too."""
         view = self._view
         line = view.lines(urn, SCHEMA).get(path)
-        if line is None or self._writer.options.mode == "backfill":
+        if line is None or view.mode == "backfill":
             return False
         return view.ledger.author.name in line.undone and in_edits(path) not in view.lines(urn, EDITS)
 
@@ -322,7 +316,7 @@ class TransformerRunner:
             if fact is not None
             and path not in view.facts(urn, aspect)
             and not view.is_ours(urn, aspect, path)
-            and self._writer.declines(view, urn, aspect, path)
+            and view.declines(urn, aspect, path)
         }
         self._declined.setdefault((urn, aspect), {}).update(declined)
         return {path: fact for path, fact in changes.items() if path not in declined}
