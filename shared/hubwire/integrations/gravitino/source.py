@@ -56,7 +56,6 @@ class GravitinoSource:
             return [*super().datahub_writes(), creates_platform(PLATFORM)]
 
     def __init__(self, config: Config, services: PluginServices) -> None:
-        self.writer = config.writer
         self.writers = min(config.concurrency, 4)
         self._settings = config
         self._run = services.run

@@ -11,6 +11,7 @@ from hubwire.catalog.ledger import AT_ONCE, Ledger
 from hubwire.catalog.migration import carry_over_memory
 from hubwire.catalog.wants import Author
 from hubwire.catalog.writer import CatalogWriter, WriteOptions
+from hubwire.clients.datahub import DataHubClient
 from hubwire.config.sync_file import RunLimits, SyncFile
 from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import HubwireError, PermanentError
@@ -19,23 +20,40 @@ from hubwire.core.sync_run import SyncRun
 from hubwire.jobs import lease, schedule
 from hubwire.jobs.lease import StoppedError
 from hubwire.jobs.sync.attempt import RunningAttempt
-from hubwire.jobs.sync.sources import build_source, datahub_client
+from hubwire.jobs.sync.sources import datahub_client
 from hubwire.jobs.sync.state import SyncState, SyncStores, memory_key
 from hubwire.plugins.binding import source_plugin
+from hubwire.stores.base import State
 
 
-def author_of(file: SyncFile, state: SyncState, source: object) -> Author:
-    """A source that also writes from a pipeline, as a mirror does, gives the name in `writer`."""
+def open_writer(
+    file: SyncFile,
+    stores: SyncStores,
+    records: State,
+    datahub: DataHubClient,
+    attempt: SyncRun,
+    options: WriteOptions,
+    before_write: Callable[[int], None],
+) -> CatalogWriter:
+    """The sync's writer. What an earlier release remembered of the sync is moved into the record first."""
+    author = _author(file, stores.read(file.name))
+    server = attempt.call("DataHub", datahub.identity)
+    journals = old_journal.find(records, file, dry_run=options.dry_run)
+    ledger = Ledger(records, server, author, options.dry_run, journals)
+    writer = CatalogWriter(datahub, ledger, attempt.id, options, throttle=before_write)
+    attempt.call("DataHub", partial(carry_over_memory, writer, stores.blobs, memory_key(file.name)))
+    return writer
+
+
+def _author(file: SyncFile, state: SyncState) -> Author:
+    """A built-in source that also writes from a pipeline, as a mirror does, declares `Config.writer`."""
     # A saved sync that reuses a removed one's name must not take that one's tables for dropped.
     name = f"{file.name}#{state.removed_in}" if state.removed_in else file.name
     given = file.reader.value((), ["pipeline_name", "run_id"])
     author = Author.sync(name, file.source_type, given.get("pipeline_name"), given.get("run_id"))
-    return replace(author, name=getattr(source, "writer", None) or author.name)
-
-
-def carry_over(writer: CatalogWriter, stores: SyncStores, name: str, attempt: SyncRun) -> None:
-    """Move what an earlier release remembered of this sync into the record."""
-    attempt.call("DataHub", partial(carry_over_memory, writer, stores.blobs, memory_key(name)))
+    if (plugin := source_plugin(file)) and plugin.built_in and plugin.spec.model_with("writer"):
+        return replace(author, name=plugin.settings(file.reader).writer)
+    return author
 
 
 def undo_sync(
@@ -54,18 +72,11 @@ def undo_sync(
     limits = RunLimits.model_construct(duration=math.inf)
     attempt = RunningAttempt(f"hubwire-undo-{uuid4().hex}", limits, Deadline(math.inf, clock))
     datahub = datahub_client(file)
-    source = source_plugin(file) and build_source(file, attempt, dry_run=True, store=stores.state)
     attempt.call("DataHub", datahub.version)
     if not options.dry_run:
         _pause(stores, file.name, clock.now())
-    author = author_of(file, stores.read(file.name), source)
-    journals = old_journal.find(stores.state, file, dry_run=options.dry_run)
-    ledger = Ledger(
-        stores.state, attempt.call("DataHub", datahub.identity), author, options.dry_run, journals
-    )
-    writer = CatalogWriter(datahub, ledger, attempt.id, options, throttle=ensure_paused)
-    carry_over(writer, stores, file.name, attempt)
-    for urns in chunks(ledger.entities(), AT_ONCE):
+    writer = open_writer(file, stores, stores.state, datahub, attempt, options, ensure_paused)
+    for urns in chunks(writer.ledger.entities(), AT_ONCE):
         try:
             attempt.call("DataHub", partial(writer.undo, urns))
         except PermanentError as error:

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
-from hubwire.catalog import old_journal
-from hubwire.catalog.ledger import Ledger
-from hubwire.catalog.writer import CatalogWriter, WriteOptions
+from hubwire.catalog.writer import WriteOptions
 from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import SOURCE, Schedule, SyncFile
 from hubwire.config.wording import reword
@@ -23,7 +21,7 @@ from hubwire.jobs import lease, schedule
 from hubwire.jobs.lease import StoppedError
 from hubwire.jobs.state import ActiveRun, RunTask
 from hubwire.jobs.sync.attempt import RunningAttempt
-from hubwire.jobs.sync.ownership import author_of, carry_over
+from hubwire.jobs.sync.ownership import open_writer
 from hubwire.jobs.sync.publishing import publish_source
 from hubwire.jobs.sync.sources import build_source, check_new_identity, datahub_client, identity_of
 from hubwire.jobs.sync.state import SyncState, SyncStores
@@ -224,13 +222,8 @@ class LeasedRun:
         succeeded = False
         try:
             attempt.call("DataHub", datahub.version)
-            author = author_of(file, self._stores.read(file.name), source)
-            server = attempt.call("DataHub", datahub.identity)
-            journals = old_journal.find(records, file, dry_run=bool(dry_run))
-            ledger = Ledger(records, server, author, dry_run=bool(dry_run), journals=journals)
             options = WriteOptions("backfill", bool(dry_run), on_write=self._count)
-            writer = CatalogWriter(datahub, ledger, attempt.id, options, throttle=before_write)
-            carry_over(writer, self._stores, file.name, attempt)
+            writer = open_writer(file, self._stores, records, datahub, attempt, options, before_write)
             publish_source(source, writer, attempt, self._report, full=full)
             # The source may now commit its checkpoint, which only a run that is still wanted may do.
             before_write(0)
