@@ -3,13 +3,12 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from hubwire.clients import datahub_versions as versions
-from hubwire.clients.datahub_errors import ConflictError, RefusedError, missing_privilege, reason_in
+from hubwire.clients.datahub_errors import ConflictError, RefusedError, explain_forbidden, reason_in
 from hubwire.clients.http import HttpClient, Tls
 from hubwire.clients.oauth import ClientCredentials, bearer
 from hubwire.config.datahub_auth import OidcAuth, StaticAuth
@@ -223,7 +222,7 @@ class DataHubClient:
         if rest := [write for write in writes if write.change_type != "DELETE"]:
             system = {"lastObserved": int(now * 1000), "runId": run_id}
             body = {"proposals": [_proposal(write, system) for write in rest], "async": "false"}
-            with _explain_forbidden("EDIT_ENTITY", rest):
+            with explain_forbidden("EDIT_ENTITY", rest):
                 self._call("POST", "/aspects?action=ingestProposalBatch", body, dict)
 
     def _delete(self, write: Write) -> None:
@@ -235,7 +234,7 @@ class DataHubClient:
                 return
             if stored.version != write.over:
                 raise ConflictError(f"{aspect} has changed since it was read.")
-        with _explain_forbidden("DELETE_ENTITY", [write]):
+        with explain_forbidden("DELETE_ENTITY", [write]):
             if is_key(aspect):
                 self._call("POST", "/entities?action=delete", {"urn": urn}, dict)
             else:
@@ -282,16 +281,6 @@ class DataHubClient:
 def graphql_type(kind: str) -> str:
     """`dataFlow` is `DATA_FLOW`, and `mlModelGroup` is `MLMODEL_GROUP`."""
     return re.sub("(?<=[a-z])(?<!ml)(?=[A-Z])", "_", kind).upper()
-
-
-@contextmanager
-def _explain_forbidden(privilege: str, writes: Sequence[Write]) -> Iterator[None]:
-    try:
-        yield
-    except TransientError as error:
-        if refusal := missing_privilege(error, privilege, {entity_type(write.urn) for write in writes}):
-            raise refusal from None
-        raise
 
 
 def _batch_get_path(kind: str) -> str:

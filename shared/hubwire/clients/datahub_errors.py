@@ -1,9 +1,12 @@
 """Reads DataHub's refusals. The reason can come after the whole refused aspect, so all the body is read."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from hubwire.core import jsonio
-from hubwire.core.errors import HubwireError, PermanentError
+from hubwire.core.aspects import Write, entity_type
+from hubwire.core.errors import HubwireError, PermanentError, TransientError
 
 _CONFLICT = re.compile(rb"Expected version -?\d+, actual version")
 _FORBIDDEN_WRITE = re.compile(rb"unauthorized to (?:modify|delete) entit", re.IGNORECASE)
@@ -42,12 +45,17 @@ def reason_in(error: HubwireError) -> str | None:
     return f"{text[:_HEAD].rpartition(' ')[0]} ... {text[-_TAIL:].partition(' ')[2]}"
 
 
-def missing_privilege(error: HubwireError, privilege: str, entity_types: set[str]) -> RefusedError | None:
+@contextmanager
+def explain_forbidden(privilege: str, writes: Sequence[Write]) -> Iterator[None]:
     """For a 403 that is about the entities written. Any other may be about the token, and is retried."""
-    if error.http_status != 403 or not _FORBIDDEN_WRITE.search(error.http_body):
-        return None
-    named = {name.decode() for name in _FORBIDDEN_TYPE.findall(error.http_body)}
-    return RefusedError(
-        f"The account lacks {privilege} on {', '.join(sorted(named or entity_types))} entities. "
-        "Grant it in a DataHub policy: the Editor role covers only some entity types, and no deletion."
-    )
+    try:
+        yield
+    except TransientError as error:
+        if error.http_status != 403 or not _FORBIDDEN_WRITE.search(error.http_body):
+            raise
+        named = {name.decode() for name in _FORBIDDEN_TYPE.findall(error.http_body)}
+        kinds = sorted(named or {entity_type(write.urn) for write in writes})
+        raise RefusedError(
+            f"The account lacks {privilege} on {', '.join(kinds)} entities. "
+            "Grant it in a DataHub policy: the Editor role covers only some entity types, and no deletion."
+        ) from None
