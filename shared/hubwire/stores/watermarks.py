@@ -12,17 +12,12 @@ LIFETIME = 30 * 86_400
 class Watermarks:
     """Remembers the latest `moment` (any list that sorts) for each `place` (any text key)."""
 
-    def __init__(
-        self, state: State, pipeline: str, action: str | None = None, *, dry_run: bool = False
-    ) -> None:
+    def __init__(self, state: State, pipeline: str, action: str | None = None) -> None:
         self._state = state
         self._prefix = f"{slug(pipeline)}#latest#" + (f"{action}#" if action else "")
-        self._dry_run = dry_run
 
     def admits(self, place: str, moment: list[Any]) -> bool:
         """Advance the watermark, and return False if it is already later. A retry is admitted again."""
-        if self._dry_run:
-            return not self.is_past(place, moment)
         entry = update(
             self._state,
             self._key(place),

@@ -17,6 +17,7 @@ from hubwire.integrations.gravitino.reader import GravitinoReader
 from hubwire.integrations.gravitino.settings import GravitinoSettings
 from hubwire.integrations.gravitino.urns import UrnMapper
 from hubwire.plugins.services import PluginServices
+from hubwire.stores.overlay import OverlayState
 from hubwire.stores.watermarks import Watermarks
 
 
@@ -81,9 +82,8 @@ class GravitinoMirrorAction:
                 reader = GravitinoReader(self._config, self._client, lambda request: request())
                 ApiFollower(mirror, writer, reader).follow(self._change(event))
             else:
-                watermarks = Watermarks(
-                    services.store, services.pipeline, services.own_name, dry_run=options.dry_run
-                )
+                state = OverlayState(services.store) if options.dry_run else services.store
+                watermarks = Watermarks(state, services.pipeline, services.own_name)
                 PayloadFollower(mirror, writer, watermarks).follow(self._change(event))
         except ForbiddenError as error:
             # Granting the missing privilege fixes it, so the event is retried.
