@@ -15,7 +15,7 @@ from hubwire.integrations.gravitino.changes import ANY_KIND, GravitinoChange
 from hubwire.integrations.gravitino.client import CONTAINERS, Ref, ServerError, UnknowableError
 from hubwire.integrations.gravitino.mirror import Mirror
 from hubwire.integrations.gravitino.reader import GravitinoReader
-from hubwire.integrations.gravitino.renames import Renamer, successor
+from hubwire.integrations.gravitino.renames import copy_edits, successor
 from hubwire.stores.watermarks import Watermarks
 
 _REFUSALS_SHOWN = 5
@@ -54,7 +54,7 @@ class Follower:
 
     def _copy_edits(self, old: Ref, new: Ref, position: list[int], *, is_gone: bool) -> bool:
         moves = {source: new} if (source := self._source(old)) else {}
-        return Renamer(self._mirror, self._writer).copy_edits(moves, position, is_gone=is_gone)
+        return copy_edits(self._mirror, self._writer, moves, position, is_gone=is_gone)
 
 
 def _case_variants(ref: Ref) -> list[Ref]:
@@ -191,7 +191,7 @@ class ApiFollower(Follower):
         if new := successor(notes.pop(old), notes, set(unmirrored)):
             sources = {_moved(ref, new, old): ref for ref in self._reader.walk([new])}
             moves = {ref: sources[ref] for ref, note in self._mirror.notes(sources).items() if note}
-            Renamer(self._mirror, self._writer).copy_edits(moves, position, is_gone=True)
+            copy_edits(self._mirror, self._writer, moves, position, is_gone=True)
 
     def _load_trees(self, roots: list[Ref]) -> None:
         """A catalog whose backend is down fails the event, but only after the others are mirrored."""

@@ -1,7 +1,6 @@
 """A renamed object is a new entity in DataHub, so people's edits are copied to it from the old one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from hubwire.catalog.ledger import AT_ONCE
 from hubwire.catalog.view import CatalogView, edited_aspects
@@ -16,39 +15,33 @@ from hubwire.integrations.gravitino.notes import NOTE, VERSION, Note, claims, up
 from hubwire.integrations.gravitino.settings import PROPERTIES
 
 
-@dataclass(frozen=True)
-class Renamer:
-    mirror: Mirror
-    writer: CatalogWriter
+def copy_edits(
+    mirror: Mirror, writer: CatalogWriter, moves: dict[Ref, Ref], position: list[int], *, is_gone: bool
+) -> bool:
+    """Copy from each old name to its new one, once for each event. Return whether there was any edit."""
+    allowed = ((old, new) for old, new in moves.items() if mirror.urns.is_own(new))
+    mark = {"renamed": position, **({"vacated": True} if is_gone else {})}
+    return sum(_copy(mirror, writer, dict(chunk), mark) for chunk in chunks(allowed, AT_ONCE)) > 0
 
-    def copy_edits(self, moves: dict[Ref, Ref], position: list[int], *, is_gone: bool) -> bool:
-        """Copy from each old name to its new one, once for each event. Return whether there was any edit."""
-        allowed = ((old, new) for old, new in moves.items() if self.mirror.urns.is_own(new))
-        mark = {"renamed": position, **({"vacated": True} if is_gone else {})}
-        return sum(self._copy(dict(chunk), mark) for chunk in chunks(allowed, AT_ONCE)) > 0
 
-    def _copy(self, moves: dict[Ref, Ref], mark: Note) -> int:
-        urns = self.mirror.urns
-        notes = {urns.urn(ref): note for ref, note in self.mirror.notes([*moves, *moves.values()]).items()}
-        targets = {urns.urn(old): urns.urn(new) for old, new in moves.items()}
-        targets = {
-            old: new for old, new in targets.items() if notes[old].get("renamed", []) < mark["renamed"]
-        }
-        edits: list[Want] = []
+def _copy(mirror: Mirror, writer: CatalogWriter, moves: dict[Ref, Ref], mark: Note) -> int:
+    urns = mirror.urns
+    notes = {urns.urn(ref): note for ref, note in mirror.notes([*moves, *moves.values()]).items()}
+    targets = {urns.urn(old): urns.urn(new) for old, new in moves.items()}
+    targets = {old: new for old, new in targets.items() if notes[old].get("renamed", []) < mark["renamed"]}
+    edits: list[Want] = []
 
-        def plan(view: CatalogView) -> list[Want]:
-            view.load({urn: [*edited_aspects(urn), PROPERTIES[entity_type(urn)]] for urn in targets})
-            edits[:] = (edit for old, new in targets.items() for edit in _copies(view, old, new, notes[new]))
-            return edits
+    def plan(view: CatalogView) -> list[Want]:
+        view.load({urn: [*edited_aspects(urn), PROPERTIES[entity_type(urn)]] for urn in targets})
+        edits[:] = (edit for old, new in targets.items() for edit in _copies(view, old, new, notes[new]))
+        return edits
 
-        outdated = [urn for urn, note in notes.items() if note and note["version"] < VERSION]
-        # In this order, so that a retry after any step copies the same edits, and a repeated event none.
-        self.writer.settle(
-            lambda view: [claim for urn in outdated for claim in claims(view, urn, notes[urn])]
-        )
-        self.writer.settle(plan)
-        self.writer.settle(lambda _: [note_update(old, mark) for old in targets])
-        return len(edits)
+    outdated = [urn for urn, note in notes.items() if note and note["version"] < VERSION]
+    # In this order, so that a retry after any step copies the same edits, and a repeated event none.
+    writer.settle(lambda view: [claim for urn in outdated for claim in claims(view, urn, notes[urn])])
+    writer.settle(plan)
+    writer.settle(lambda _: [note_update(old, mark) for old in targets])
+    return len(edits)
 
 
 def successor(note: Note, candidates: dict[Ref, Note], unmirrored: set[Ref]) -> Ref | None:
