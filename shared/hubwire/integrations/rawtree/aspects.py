@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import md5
 from typing import Any
 
@@ -30,12 +30,18 @@ class Aspects:
         self._settings = settings
         self._instance = f"urn:li:dataPlatformInstance:({PLATFORM},{settings.platform_instance})"
         self._link = settings.link or f"{settings.base_url}/v1/tables/{{table}}?database={{database}}"
+        self.container_urn = cache(self._container_urn)
+        self.dataset_prefix = cache(self._dataset_prefix)
 
-    def container_urn(self, database: str) -> str:
-        return _container_urn(self._settings.platform_instance, database)
+    def _container_urn(self, database: str) -> str:
+        # The environment is not in the hash, although the official package's notes say that it is.
+        key = {"database": database, "instance": self._settings.platform_instance, "platform": "rawtree"}
+        digest = md5(json.dumps(key, separators=(",", ":")).encode(), usedforsecurity=False)
+        return f"urn:li:container:{digest.hexdigest()}"
 
-    def dataset_prefix(self, database: str) -> str:
-        return _dataset_prefix(self._settings.platform_instance, database)
+    def _dataset_prefix(self, database: str) -> str:
+        path = f"{self._settings.platform_instance}.{database}."
+        return f"urn:li:dataset:({PLATFORM},{escape_urn_part(path)}"
 
     def dataset_urn(self, database: str, table: str) -> str:
         return f"{self.dataset_prefix(database)}{escape_urn_part(table)},{self._settings.env})"
@@ -99,19 +105,6 @@ class Aspects:
             Proposal(urn, "dataPlatformInstance", {"platform": PLATFORM, "instance": self._instance}),
             Proposal(urn, "browsePathsV2", {"path": path}),
         ]
-
-
-@lru_cache(maxsize=64)
-def _container_urn(instance: str, database: str) -> str:
-    # The environment is not in the hash, although the official package's notes say that it is.
-    key = {"database": database, "instance": instance, "platform": "rawtree"}
-    digest = md5(json.dumps(key, separators=(",", ":")).encode(), usedforsecurity=False)
-    return f"urn:li:container:{digest.hexdigest()}"
-
-
-@lru_cache(maxsize=64)
-def _dataset_prefix(instance: str, database: str) -> str:
-    return f"urn:li:dataset:({PLATFORM},{escape_urn_part(f'{instance}.{database}.')}"
 
 
 def _field(name: str, types: list[str]) -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """RawTree's HTTP API."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode
 
 from hubwire.clients.http import HttpClient, path_segment
 from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,25 +28,19 @@ class RawTreeClient:
 
     def clusters(self) -> dict[str, bool]:
         """Map each cluster's name to whether it is ready."""
-        return self._call(
-            "/v1/clusters",
-            lambda reply: {
-                cluster["name"]: bool(cluster["status"]["ready"]) for cluster in reply["clusters"]
-            },
-        )
+        with self._reply("/v1/clusters") as reply:
+            return {cluster["name"]: bool(cluster["status"]["ready"]) for cluster in reply["clusters"]}
 
     def databases(self) -> list[str]:
-        return self._call(
-            "/v1/databases", lambda reply: sorted(str(database["name"]) for database in reply["databases"])
-        )
+        with self._reply("/v1/databases") as reply:
+            return sorted(str(database["name"]) for database in reply["databases"])
 
     def tables(self, database: str) -> list[str]:
-        return self._call(
-            "/v1/tables", lambda reply: sorted(str(table["name"]) for table in reply["tables"]), database
-        )
+        with self._reply("/v1/tables", database) as reply:
+            return sorted(str(table["name"]) for table in reply["tables"])
 
     def describe(self, database: str, table: str) -> TableDescription:
-        def parse(reply: Any) -> TableDescription:
+        with self._reply(f"/v1/tables/{path_segment(table)}", database) as reply:
             # Older servers give the table without its wrapper.
             described = reply.get("table", reply)
             columns = [(str(column["name"]), str(column["type"])) for column in described["columns"]]
@@ -55,14 +48,13 @@ class RawTreeClient:
                 _count(described.get("total_rows")), _count(described.get("total_bytes")), columns
             )
 
-        return self._call(f"/v1/tables/{path_segment(table)}", parse, database)
-
     def query(self, database: str, sql: str) -> list[dict[str, Any]]:
-        return self._call(
-            "/v1/query", lambda reply: [dict(row) for row in reply["data"]], database, {"sql": sql}
-        )
+        with self._reply("/v1/query", database, {"sql": sql}) as reply:
+            return [dict(row) for row in reply["data"]]
 
-    def _call(self, path: str, parse: Callable[[Any], T], database: str | None = None, body: Any = None) -> T:
+    @contextmanager
+    def _reply(self, path: str, database: str | None = None, body: Any = None) -> Iterator[Any]:
+        """The reply's JSON. If the block cannot read it, the error says that it is not RawTree's."""
         # Without a database, RawTree silently takes the key's default one.
         url = self._base + path + ("" if database is None else f"?{urlencode({'database': database})}")
         content = None if body is None else jsonio.dumps(body)
@@ -71,7 +63,7 @@ class RawTreeClient:
         )
         try:
             # A sampled column may hold bytes that are not UTF-8.
-            return parse(jsonio.loads(reply.body.decode(errors="replace")))
+            yield jsonio.loads(reply.body.decode(errors="replace"))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise PermanentError(
                 f"The reply to {path} is not what RawTree's API gives. Is base_url right?"
