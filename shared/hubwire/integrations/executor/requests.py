@@ -13,7 +13,7 @@ SIGNAL = "dataHubExecutionRequestSignal"
 RESULT = "dataHubExecutionRequestResult"
 
 
-class Request(NamedTuple):
+class ExecutionRequest(NamedTuple):
     urn: str
     input: Aspect | None
     """None if the request has been deleted."""
@@ -30,10 +30,10 @@ class Request(NamedTuple):
         return self.input is None or (self.result is not None and not self.running)
 
 
-def read_request(datahub: DataHubClient, urn: str) -> Request:
+def read_request(datahub: DataHubClient, urn: str) -> ExecutionRequest:
     aspects = datahub.read({urn: [INPUT, SIGNAL, RESULT]})
     given = aspects.get((urn, INPUT))
-    return Request(
+    return ExecutionRequest(
         urn, given.value if given else None, _is_kill(aspects.get((urn, SIGNAL))), aspects.get((urn, RESULT))
     )
 
@@ -48,7 +48,7 @@ def _is_kill(signal: Stored | None) -> bool:
 
 
 def write_result(
-    datahub: DataHubClient, request: Request, status: str, reason: str, run_id: str, now: float
+    datahub: DataHubClient, request: ExecutionRequest, status: str, reason: str, run_id: str, now: float
 ) -> bool:
     """Set the status, and add `reason` to the log so far. False if the result changed after it was read."""
     before = request.result.value if request.result else {}

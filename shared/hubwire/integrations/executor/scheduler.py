@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hubwire.clients.ecs import Ecs, NotPlacedError, Task, action_definition
 from hubwire.core.errors import HubwireError, PermanentError, TransientError, UnavailableError
 from hubwire.core.names import slug
-from hubwire.integrations.executor.requests import Request, read_request, write_result
+from hubwire.integrations.executor.requests import ExecutionRequest, read_request, write_result
 from hubwire.integrations.executor.settings import REQUEST_VARIABLE, TASK_MODULE, ExecutorSettings
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import read, update
@@ -158,7 +158,7 @@ class Scheduler:
             return True
         return self._run_task(entry, request)
 
-    def _run_task(self, entry: Entry, request: Request) -> bool:
+    def _run_task(self, entry: Entry, request: ExecutionRequest) -> bool:
         """False if the start is to be tried again. A repeat has the same token, so it gets the same task."""
         pipeline = self._services.pipeline
         token = f"{pipeline} {entry.urn} {entry.refusals}"
@@ -183,7 +183,7 @@ class Scheduler:
         log.info("%s runs in %s.", entry.urn, task)
         return True
 
-    def _end(self, request: Request, status: str, reason: str) -> bool:
+    def _end(self, request: ExecutionRequest, status: str, reason: str) -> bool:
         """Give a request its result, unless it has one. False if its task wrote in the meantime."""
         if request.ended:
             return True
@@ -196,7 +196,7 @@ class Scheduler:
     def _age(self, entry: Entry) -> float:
         return self._services.now() - (entry.started_at or 0)
 
-    def _read(self, urn: str) -> Request:
+    def _read(self, urn: str) -> ExecutionRequest:
         return read_request(self._services.datahub_client(), urn)
 
     def _save_start(self, entry: Entry) -> None:

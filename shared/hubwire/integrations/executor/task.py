@@ -24,7 +24,7 @@ from hubwire.core.errors import HubwireError, TransientError
 from hubwire.core.redaction import Redactor
 from hubwire.core.retry import retry
 from hubwire.core.secret_names import may_be_secret_name
-from hubwire.integrations.executor.requests import Request, is_cancelled, read_request, write_result
+from hubwire.integrations.executor.requests import ExecutionRequest, is_cancelled, read_request, write_result
 from hubwire.integrations.executor.settings import REQUEST_VARIABLE, TaskSettings
 
 log = logging.getLogger("hubwire")
@@ -74,7 +74,7 @@ class ExecutorTask:
             log.error("%s", self._redactor(str(error)))
             return 1
 
-    def _claim(self) -> Request | None:
+    def _claim(self) -> ExecutionRequest | None:
         """Write the first result only if there is none, so that only one task runs the request."""
         request = read_request(self._datahub, self._urn)
         if request.result or request.input is None:
@@ -94,7 +94,7 @@ class ExecutorTask:
         self._write(request, "CANCELLED" if request.cancelled else "FAILURE", reason)
         return 1
 
-    def _write(self, request: Request, status: str, reason: str) -> bool:
+    def _write(self, request: ExecutionRequest, status: str, reason: str) -> bool:
         return write_result(self._datahub, request, status, reason, self._run_id, time.time())
 
     def _must_stop(self) -> bool:
@@ -119,7 +119,7 @@ class ExecutorTask:
         check()
         return python
 
-    def _execute(self, request: Request, python: Path) -> str:
+    def _execute(self, request: ExecutionRequest, python: Path) -> str:
         """Return what to report if DataHub's executor turns out to have reported no result."""
         credentials = self._credentials()
         environment = {
