@@ -167,6 +167,15 @@ def test_the_wait_doubles_with_each_failure_up_to_the_schedule_and_an_edit_ends_
     assert fail_and_wait(sync_schedule, ecs) == 5
 
 
+def test_a_task_stores_the_longer_wait_together_with_its_failure(sync_schedule, ecs, rawtree):
+    fail_and_wait(sync_schedule, ecs)
+    sync_schedule.after(240)
+    rawtree.respond = lambda _: Reply(400)
+    run_task(sync_schedule, ecs.tasks[0])
+    status = sync_schedule.status
+    assert (results(status), status["next_at"] - status["last_failure"]["ended_at"]) == (["failed"] * 2, 600)
+
+
 def test_a_success_of_the_sync_that_it_follows_ends_the_wait(sync_schedule, ecs, recipe, project, cli):
     project.write("syncs/first.yaml", recipe({"name": "first", "every": "7d"}).read_text())
     recipe({"fargate": {}, "after": "first"})

@@ -6,10 +6,9 @@ so asking again after a lost reply or a kill gives the same task.
 
 import logging
 from dataclasses import dataclass
-from itertools import takewhile
 
 from hubwire.clients.ecs import Ecs, Task, sync_definition
-from hubwire.config.sync_file import SyncFile
+from hubwire.config.sync_file import Schedule, SyncFile
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import HubwireError
 from hubwire.jobs import lease
@@ -24,7 +23,6 @@ SYNC_VARIABLE, RUN_VARIABLE = "HUBWIRE_SYNC", "HUBWIRE_RUN"
 _ASK_AGAIN_AFTER = 30
 _VISIBLE_WITHIN = 300
 """ECS is eventually consistent, and may not know a new task for this long."""
-_LONGEST_BACKOFF = 86_400
 _ENDING = ("DEACTIVATING", "STOPPING", "DEPROVISIONING")
 
 
@@ -35,7 +33,7 @@ class SyncTasks:
     stores: SyncStores
     clock: Clock
 
-    def start(self, name: str, run_id: str) -> None:
+    def start(self, name: str, run_id: str, timing: Schedule | None) -> None:
         """Start the task of a claimed run, or learn its ARN if it has been started before."""
         try:
             if self.ecs is None:
@@ -47,7 +45,7 @@ class SyncTasks:
             if error.no_answer:
                 log.warning("%s's task may not have started. ECS is asked again: %s", name, error)
             else:
-                self._fail(name, run_id, str(error), unless_taken_over=True)
+                self._fail(name, run_id, timing, str(error), unless_taken_over=True)
             return
 
         def save_arn(state: SyncState) -> None:
@@ -57,62 +55,47 @@ class SyncTasks:
         self.stores.change(name, save_arn)
         log.info("%s runs in the task %s.", name, arn, extra={"sync": name})
 
-    def watch(self, names: list[str]) -> list[str]:
+    def watch(self, names: list[str], files: dict[str, SyncFile]) -> list[str]:
         """Look at the task of each of these syncs that has one. Return what kept any from being looked at."""
         problems = []
         for name in names if self.ecs else []:
             try:
                 if run := self.stores.read(name).running:
-                    self._watch(name, run)
+                    self._watch(name, run, files[name].schedule if name in files else None)
             except HubwireError as error:
                 problems.append(f"{name}: {error}")
         return problems
 
-    def back_off(self, file: SyncFile) -> None:
-        """Each try is billed, so each failure in a row doubles the wait, up to the next regular run."""
-        timing = file.schedule
-        followed = self.stores.read(timing.after).last_success if timing.after else None
-
-        def edit(state: SyncState) -> None:
-            # An edit or a resume sets `since`, and so begins the count again.
-            since = state.since or 0
-            failures = list(
-                takewhile(lambda run: run.result == "failed" and run.started_at >= since, state.history)
-            )
-            if len(failures) < 2:
-                return
-            failed_at = failures[0].ended_at
-            regular_at = failed_at + _LONGEST_BACKOFF
-            if not timing.after:
-                regular_at = min(regular_at, timing.next_after(failed_at))
-            elif followed and followed.ended_at > failures[0].started_at:
-                regular_at = followed.ended_at
-            wait = min(lease.RETRY_AFTER * 2 ** (len(failures) - 1), regular_at - failed_at)
-            state.next_at = failed_at + max(wait, lease.RETRY_AFTER)
-
-        self.stores.change(file.name, edit)
-
-    def _watch(self, name: str, run: ActiveRun) -> None:
+    def _watch(self, name: str, run: ActiveRun, timing: Schedule | None) -> None:
+        """A sync that has been removed or disabled has no `timing`."""
         if not (run.task and self.ecs):
             return
         now, arn = self.clock.now(), run.task.arn
         if arn is None:
             if now >= run.lease_until:
-                self._fail(name, run.id, "ECS did not answer the requests to start the task.")
+                self._fail(name, run.id, timing, "ECS did not answer the requests to start the task.")
             elif now >= run.started_at + _ASK_AGAIN_AFTER:
-                self.start(name, run.id)
+                self.start(name, run.id, timing)
             return
         task = self.ecs.describe([arn])[arn]
         if cause := _cause_of_failure(task, run, now):
             if not task.stopped:
                 self.ecs.stop(arn, cause)
-            self._fail(name, run.id, f"{cause} (Task {arn.rpartition('/')[2]})")
+            self._fail(name, run.id, timing, f"{cause} (Task {arn.rpartition('/')[2]})")
 
-    def _fail(self, name: str, run_id: str, message: str, *, unless_taken_over: bool = False) -> None:
+    def _fail(
+        self,
+        name: str,
+        run_id: str,
+        timing: Schedule | None,
+        message: str,
+        *,
+        unless_taken_over: bool = False,
+    ) -> None:
         def edit(state: SyncState) -> None:
             run = lease.held(state, run_id)
             if run and not (unless_taken_over and run.task and run.task.worker):
-                lease.release(state, "failed", self.clock.now(), message)
+                lease.release(state, "failed", self.clock.now(), message, timing)
 
         failure = self.stores.change(name, edit).last_failure
         if failure and failure.id == run_id:

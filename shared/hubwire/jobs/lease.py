@@ -4,11 +4,18 @@ A Lambda function takes a lease for the rest of its invocation, which it cannot 
 takes one for TERM, and renews it every HEARTBEAT seconds.
 """
 
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
 from hubwire.core.errors import HubwireError
 from hubwire.jobs.state import ActiveRun, EndedRun, JobState, S
 
+if TYPE_CHECKING:
+    from hubwire.config.sync_file import Schedule
+
 HISTORY = 20
 RETRY_AFTER = 300
+_LONGEST_BACKOFF = 86_400
 HEARTBEAT = 10
 TERM = 120
 _MARGIN = 30
@@ -46,16 +53,29 @@ def is_lapsing(run: ActiveRun, now: float) -> bool:
     return now >= run.lease_until - _MARGIN
 
 
-def release(state: JobState, result: str, now: float, message: str | None) -> None:
-    """End the active run, and add it to the history."""
+def release(
+    state: JobState, result: str, now: float, message: str | None, timing: "Schedule | None" = None
+) -> None:
+    """End the active run, and add it to the history. With `timing`, a task that keeps failing backs off."""
     assert state.running is not None
+    task = state.running.task
     started = state.running.model_dump(include={"id", "started_at", "manual", "counts"})
     run = EndedRun(**started, result=result, ended_at=now, message=message)
     state.running, state.history = None, [run, *state.history][:HISTORY]
     if result == "succeeded":
         state.last_success, state.failing, state.since = run, False, now
     elif result == "failed":
-        state.last_failure, state.failing, state.next_at = run, True, now + RETRY_AFTER
+        wait = _backoff(state, timing, now) if timing and task else RETRY_AFTER
+        state.last_failure, state.failing, state.next_at = run, True, now + wait
+
+
+def _backoff(state: JobState, timing: "Schedule", now: float) -> float:
+    """Each task is billed, so each failure in a row doubles the wait, up to the next regular run."""
+    # An edit or a resume sets `since`, and so begins the count again.
+    since = state.since or 0
+    failures = list(takewhile(lambda run: run.result == "failed" and run.started_at >= since, state.history))
+    longest = _LONGEST_BACKOFF if timing.after else min(timing.next_after(now) - now, _LONGEST_BACKOFF)
+    return max(min(RETRY_AFTER * 2.0 ** (len(failures) - 1), longest), RETRY_AFTER)
 
 
 def expire(state: S, now: float) -> S:

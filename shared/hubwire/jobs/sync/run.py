@@ -284,7 +284,7 @@ class LeasedRun:
                 state.running, state.waiting, state.next_at = None, ending.message, now + _ASK_AGAIN_AFTER
                 return
             running.counts = ending.counts
-            lease.release(state, ending.result, now, ending.message)
+            lease.release(state, ending.result, now, ending.message, file.schedule)
             if state.fingerprint != file.fingerprint:
                 state.next_at = now
             elif ending.result == "succeeded":

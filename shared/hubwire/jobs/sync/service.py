@@ -57,15 +57,13 @@ class SyncService:
                     problems.append(f"{files[name].path}: a saved sync is named {name}. Rename the file's.")
                 files[name] = self.definitions.recipe(definition)
         # Before dispatching, which would record a dead task's run without its cause.
-        problems += self.tasks.watch(names) if self.tasks else []
+        problems += self.tasks.watch(names, files) if self.tasks else []
         for name in set(names) - files.keys():
             self.stores.retire(name, saved[name].revision if name in saved else 0)
         queued, health = 0, {SAVED_SYNCS: (False, False)}
         for name, file in files.items():
             now = self.clock.now()
             try:
-                if self.tasks and file.schedule.fargate:
-                    self.tasks.back_off(file)
                 state = self.stores.dispatch(file, now)
             except UnavailableError as error:
                 problems.append(f"{name}: {error}")
@@ -103,7 +101,7 @@ class SyncService:
         run = LeasedRun(file, self.stores, self.clock, math.inf if file.schedule.fargate else seconds)
         refusal = run.claim(run_id, for_task=tasks is not None)
         if tasks and not refusal:
-            tasks.start(name, run.id)
+            tasks.start(name, run.id, file.schedule)
             return None
         return _execute(run, name, refusal)
 

@@ -3,7 +3,7 @@
 from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import Schedule, SyncFile
 from hubwire.core.names import slug
-from hubwire.jobs import schedule
+from hubwire.jobs import lease, schedule
 from hubwire.jobs.state import EndedRun, JobState, JobStores, Time
 
 KEY_PREFIX = "sync:"
@@ -51,8 +51,12 @@ class SyncState(JobState):
     def follow(self, success: EndedRun | None, now: float) -> None:
         """Make a run due if `success`, the last of the sync that this one follows, is newer than its own."""
         own = self.last_success
+        failure = self.last_failure if self.phase == "failed" else None
         if self.next_at is None and not self.running and success:
             self.next_at = now if not own or success.ended_at > own.started_at else None
+        elif self.next_at and failure and success and success.ended_at > failure.started_at:
+            # That is this sync's next regular run, which ends a backoff.
+            self.next_at = min(self.next_at, max(now, failure.ended_at + lease.RETRY_AFTER))
         self.since = None if self.next_at is None else self.since or now
 
     def next_run(self, now: float) -> float | None:
