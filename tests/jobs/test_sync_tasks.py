@@ -252,6 +252,17 @@ def test_a_run_ends_even_if_ecs_cannot_be_asked(sync_schedule, ecs):
     assert "ECS could not be asked" in sync_schedule.status["last_failure"]["message"]
 
 
+def test_the_wait_doubles_even_if_ecs_cannot_be_asked(sync_schedule, ecs):
+    fail_and_wait(sync_schedule, ecs)
+    sync_schedule.after(240)
+    ecs.respond = lambda _: Reply(400, b'{"__type": "AccessDeniedException", "message": "Not allowed"}')
+    sync_schedule.clock.advance(1230)
+    with pytest.raises(HubwireError, match="Not allowed"):
+        sync_schedule.tick()
+    status = sync_schedule.status
+    assert (status["next_at"] - status["last_failure"]["ended_at"], status["queued"]) == (600, None)
+
+
 def test_a_pause_stops_a_task_that_is_starting_or_whose_source_is_silent(
     sync_schedule, ecs, rawtree, datahub
 ):

@@ -78,7 +78,7 @@ def _backoff(state: JobState, timing: "Schedule", now: float) -> float:
     return max(min(RETRY_AFTER * 2.0 ** (len(failures) - 1), longest), RETRY_AFTER)
 
 
-def expire(state: S, now: float) -> S:
+def expire(state: S, now: float, timing: "Schedule | None" = None) -> S:
     """Record the active run as failed if its lease has run out."""
     if (run := state.running) and run.lease_until + (_TASK_MARGIN if run.task else 0) <= now:
         message = (
@@ -86,5 +86,5 @@ def expire(state: S, now: float) -> S:
             if run.task
             else "The worker died. If it ran out of memory, raise lambda.memory."
         )
-        release(state, "failed", run.lease_until, message)
+        release(state, "failed", run.lease_until, message, timing)
     return state

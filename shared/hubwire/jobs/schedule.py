@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from uuid import uuid4
 
+from hubwire.config.sync_file import Schedule
 from hubwire.core.errors import ConfigError, UnavailableError
 from hubwire.jobs import lease
 from hubwire.jobs.state import JobStores, QueuedRun, S
@@ -20,12 +21,14 @@ class PausedError(ConfigError):
     """A run was requested of a paused job."""
 
 
-def dispatch(stores: JobStores[S], name: str, now: float, adopt: Callable[[S], bool]) -> S:
+def dispatch(
+    stores: JobStores[S], name: str, now: float, adopt: Callable[[S], bool], timing: Schedule | None = None
+) -> S:
     """Queue a run if one is due. `adopt` applies the job's settings, or returns False if they are stale."""
     run_id = uuid4().hex
 
     def edit(state: S) -> None:
-        if not adopt(lease.expire(state, now)) or state.paused or state.running:
+        if not adopt(lease.expire(state, now, timing)) or state.paused or state.running:
             return
         if state.queued:
             if now >= state.queued.due_at + LOST_AFTER:

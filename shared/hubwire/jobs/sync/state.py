@@ -93,7 +93,7 @@ class SyncStores(JobStores[SyncState]):
                 state.overdue_at = overdue_at
             return is_current
 
-        return schedule.dispatch(self, file.name, now, adopt)
+        return schedule.dispatch(self, file.name, now, adopt, file.schedule)
 
     def retire(self, name: str, revision: int) -> None:
         """Mark a sync as removed. A file's history and identity are kept, in case it returns.
