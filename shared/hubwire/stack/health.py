@@ -1,14 +1,12 @@
 """The scheduled health check: one function for all of a stack's pipelines."""
 
-import json
-
 from hubwire.core.metrics import NAMESPACE, UNCHECKED
 from hubwire.core.names import slug
 from hubwire.pipeline.plan import Plan
-from hubwire.stack.cfn import NOTHING, Parts, allow, ref, sub
+from hubwire.stack.cfn import NOTHING, Json, Parts, allow, ref
 from hubwire.stack.monitoring import alarm
 from hubwire.stack.needs import logical_name
-from hubwire.stack.shared import function, name_in_sub, on_keys, schedule
+from hubwire.stack.shared import function, json_text, on_keys, schedule
 
 
 def health_parts(plans: list[Plan]) -> Parts:
@@ -40,16 +38,16 @@ def health_parts(plans: list[Plan]) -> Parts:
         periods=3,
         missing="breaching",
     )
-    event = sub(f'{{"pipelines": [{", ".join(map(_entry, enabled))}]}}')
+    event = json_text({"pipelines": list(map(_entry, enabled))})
     resources |= schedule(prefix, "rate(5 minutes)", event)
     return Parts(resources | {f"{prefix}Alarm": unchecked | {"DependsOn": f"{prefix}Schedule"}})
 
 
-def _entry(plan: Plan) -> str:
-    file = plan.file
-    scheduled = ', "scheduled": true' if plan.source.needs.schedule else ""
-    scheduled += ', "scans": true' if plan.source.needs.scans else ""
-    return (
-        f'{{"name": {name_in_sub(file.name)}, "function": "${{{logical_name(file)}Function}}", '
-        f'"max_silence": {json.dumps(file.lambda_settings.max_silence)}{scheduled}}}'
-    )
+def _entry(plan: Plan) -> Json:
+    marks = {"scheduled": plan.source.needs.schedule, "scans": plan.source.needs.scans}
+    return {
+        "name": plan.file.name,
+        "function": ref(f"{logical_name(plan.file)}Function"),
+        "max_silence": plan.file.lambda_settings.max_silence,
+        **{mark: True for mark, applies in marks.items() if applies},
+    }

@@ -1,6 +1,5 @@
 """One pipeline's function, role, queues and mappings."""
 
-import json
 from typing import Any
 
 from hubwire.catalog import ledger, old_journal
@@ -16,7 +15,7 @@ from hubwire.stack.shared import (
     CONSUME,
     function,
     grants,
-    name_in_sub,
+    json_text,
     on_state,
     own_secret,
     queue,
@@ -82,14 +81,11 @@ class PipelineResources:
         return consumer_group("${AWS::StackName}", self._plan.file.name, route)
 
     def _address(self) -> Any:
-        name = name_in_sub(self._plan.file.name)
+        file = self._plan.file
         resources = {"function": "Function", "retry_url": "RetryQueue", "dead_url": "DeadLetterQueue"}
-        fields = "".join(
-            f', "{key}": "${{{self._id}{resource_id}}}"' for key, resource_id in resources.items()
-        )
-        if kept := self._plan.file.keep_fields:
-            fields += f', "keep_fields": [{", ".join(map(name_in_sub, kept))}]'
-        return sub(f'{{"name": {name}, "enabled": {json.dumps(self._plan.file.enabled)}{fields}}}')
+        refs = {key: self._ref(name) for key, name in resources.items()}
+        kept = {"keep_fields": file.keep_fields} if file.keep_fields else {}
+        return json_text({"name": file.name, "enabled": file.enabled, **refs, **kept})
 
     def _retry_queue(self, window: int) -> Json:
         redrive = {"deadLetterTargetArn": self._arn("DeadLetterQueue"), "maxReceiveCount": _MAX_RECEIVES}

@@ -1,6 +1,7 @@
 """The resources that everything shares, and builders for those that pipelines and syncs both have."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -150,14 +151,15 @@ def switch_mappings(functions: Json | list[Json]) -> Json:
     )
 
 
-def name_in_sub(name: str) -> str:
-    """A name as a JSON string in which Fn::Sub finds nothing to replace."""
-    return json.dumps(name).replace("$", "\\u0024")
+def json_text(value: Json) -> Any:
+    """JSON as text, in which CloudFormation fills in each `ref`. Any other `$` is escaped."""
+    text = json.dumps(value).replace("$", "\\u0024")
+    return sub(re.sub(r'\{"Ref": "(\w+)"\}', r'"${\1}"', text))
 
 
 def by_slug(resources: dict[str, str]) -> object:
     """Build the value of a variable that `Environment.by_slug` reads."""
-    return sub(json.dumps({name: f"${{{resource_id}}}" for name, resource_id in resources.items()}))
+    return json_text({name: ref(resource_id) for name, resource_id in resources.items()})
 
 
 def own_secret() -> Json:
