@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 from hubwire.config.document import Document, KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.reader import SettingsReader
-from hubwire.core.aspects import Proposal
 from hubwire.core.errors import ConfigError, Problem, UnavailableError, describe
 from hubwire.core.sync_run import SyncError
 from hubwire.plugins.contract import Permission, Services
@@ -111,16 +111,6 @@ def source_plugin(file: "SyncFile", reader: SettingsReader | None = None) -> Plu
     return bind(file, ("source",), reader, lambda: find_source(file.source_type, file.folders))
 
 
-class _SourceWithDefaults(NamedTuple):
-    read: Callable[[], Iterator[list[Proposal]]]
-    writers: int
-    gone: Callable[..., list[str]] | None
-    removal_cap: Callable[[], float | None]
-    close: Callable[..., None]
-    test_connection: Callable[[], object]
-    preview: Callable[[], object] | None
-
-
 def open_source(ref: PluginRef, file: ConfigFile, services: Services) -> Any:
     """Construct a sync's source, and supply the optional methods that it lacks."""
     source = ref.open(file, services)
@@ -132,12 +122,12 @@ def open_source(ref: PluginRef, file: ConfigFile, services: Services) -> Any:
     def untested() -> None:
         raise SyncError(f"The {ref.name} source has no test of its own. Try `sync run --dry-run`.")
 
-    return _SourceWithDefaults(
-        source.read,
-        hooks.writers,
-        hooks.gone,
-        hooks.removal_cap or (lambda: None),
-        hooks.close or (lambda succeeded: None),
-        hooks.test_connection or untested,
-        hooks.preview,
+    return SimpleNamespace(
+        read=source.read,
+        writers=hooks.writers,
+        gone=hooks.gone,
+        removal_cap=hooks.removal_cap or (lambda: None),
+        close=hooks.close or (lambda succeeded: None),
+        test_connection=hooks.test_connection or untested,
+        preview=hooks.preview,
     )
