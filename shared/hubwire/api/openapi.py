@@ -10,6 +10,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from hubwire import __version__
 from hubwire.api.operations import MAX_BODY, Operation
 from hubwire.api.views import Refusal
+from hubwire.plugins.spec import is_model
 
 _MEANINGS = {
     400: "The body is not JSON.",
@@ -26,11 +27,11 @@ _MEANINGS = {
 def document(operations: list[Operation]) -> dict[str, Any]:
     modes: dict[str, JsonSchemaMode] = {"body": "validation", "return": "serialization"}
     models = [(operation.types.get(key), mode) for operation in operations for key, mode in modes.items()]
-    used: list[Any] = [(Refusal, "serialization"), *(pair for pair in models if _is_model(pair[0]))]
+    used: list[Any] = [(Refusal, "serialization"), *(pair for pair in models if is_model(pair[0]))]
     refs, schemas = models_json_schema(used, ref_template="#/components/schemas/{model}")
 
     def content(model: type[BaseModel], mode: JsonSchemaMode = "serialization") -> dict[str, Any]:
-        return {"content": {"application/json": {"schema": refs[model, mode]}}} if _is_model(model) else {}
+        return {"content": {"application/json": {"schema": refs[model, mode]}}} if is_model(model) else {}
 
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
@@ -56,10 +57,6 @@ def document(operations: list[Operation]) -> dict[str, Any]:
         "paths": paths,
         "components": {"schemas": schemas["$defs"], "securitySchemes": {"bearer": bearer}},
     }
-
-
-def _is_model(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
 def _codes(operation: Operation) -> list[int]:

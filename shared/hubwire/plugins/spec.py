@@ -116,11 +116,8 @@ class PluginSpec:
         declared: dict[str, Any] = {}
         if built_in:
             # Built-in plugins are written to be thread-safe; a user's may not be.
-            declared = {"concurrency": 16, "sweep": getattr(plugin, "sweep", None)}
-            declared |= {
-                flag: getattr(plugin, flag, False)
-                for flag in ("hears_verdicts", "digests_policies", "copies_events")
-            }
+            declared["concurrency"] = 16
+            declared |= {key: getattr(plugin, key) for key in _BUILT_IN_ONLY if hasattr(plugin, key)}
         api = LATEST_API if built_in else _api_of(plugin, kind)
         ignored: dict[str, str] = {}
 
@@ -150,7 +147,7 @@ class PluginSpec:
                 declared[_FIELDS.get(attribute, attribute)] = value
         methods = frozenset(key for key in kind.optional if key in declared and key not in _TYPES)
         declared.setdefault("event_types", declared.get("default_event_types", ()))
-        if _is_model(config := getattr(plugin, "Config", None)):
+        if is_model(config := getattr(plugin, "Config", None)):
             declared["config"] = config
         for model in filter(None, map(declared.get, ("deploy_config", "config"))):
             for attribute in _SETTINGS_METHODS:
@@ -239,7 +236,7 @@ def _fault(attribute: str, value: Any, *, needs_self: bool = False) -> str | Non
     return None
 
 
-def _is_model(value: object) -> bool:
+def is_model(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseModel)
 
 
@@ -253,7 +250,7 @@ def _is_names(value: object) -> bool:
 
 def _public_names(cls: type[Any]) -> list[str]:
     return sorted(
-        name for name in set(dir(cls)) - set(dir(BaseModel) if _is_model(cls) else ()) if name[0] != "_"
+        name for name in set(dir(cls)) - set(dir(BaseModel) if is_model(cls) else ()) if name[0] != "_"
     )
 
 
@@ -285,7 +282,7 @@ _TYPES: dict[str, _Rule] = {
     ),
     **dict.fromkeys(("produces", "default_event_types"), (_is_names, "a list of names")),
     **dict.fromkeys(("event_types", "unused_routes"), (_is_name_list, "a list of names")),
-    **dict.fromkeys(("DeployConfig", "ApiSettings"), (_is_model, "a StrictModel class")),
+    **dict.fromkeys(("DeployConfig", "ApiSettings"), (is_model, "a StrictModel class")),
     "wraps": (lambda value: isinstance(value, type), "a class"),
     "category": (lambda value: isinstance(value, str), "text"),
     "ignored_settings": (lambda value: isinstance(value, Mapping), "a dict of reasons by setting"),
@@ -309,5 +306,6 @@ _STRICT = {
 """A wrong value of these is an error. Never add a name: a user's plugin may already use it otherwise."""
 _API_1 = {*_STRICT, "preview", "flush", "wraps"}
 """The attributes that every plugin may have. A hook that is added after a release needs a new LATEST_API."""
+_BUILT_IN_ONLY = ("sweep", "hears_verdicts", "digests_policies", "copies_events")
 _FIELDS = {"DeployConfig": "deploy_config", "ApiSettings": "api_settings"}
 _SETTINGS_METHODS = ("permissions", "undeployable", "datahub_writes")

@@ -17,7 +17,7 @@ from hubwire.config.models import ActionSettings
 from hubwire.config.search_source import SearchSource
 from hubwire.config.sync_file import Packages, Schedule
 from hubwire.plugins.registry import KINDS, SYNC_SOURCE, known_plugins
-from hubwire.plugins.spec import PluginSpec
+from hubwire.plugins.spec import PluginSpec, is_model
 
 _HEAD = """# Plugin reference
 
@@ -61,7 +61,7 @@ def _rows(model: type[BaseModel], prefix: str, within: tuple[type, ...]) -> Iter
 
 
 def _blocks(annotation: Any, step: str) -> Iterator[tuple[type[BaseModel], str]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if is_model(annotation):
         if not getattr(annotation, "is_a_value", False):
             yield annotation, step
     else:
