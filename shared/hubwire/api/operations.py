@@ -3,7 +3,6 @@
 Powertools' own validation is not used: it would answer before the token is checked, and quote the input.
 """
 
-import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,10 +72,10 @@ def operation(
 
 def operations_of(*groups: object) -> list[Operation]:
     return [
-        Operation(getattr(group, name), *member.__dict__["route"])
+        Operation(getattr(group, name), *member.route)
         for group in groups
         for name, member in vars(type(group)).items()
-        if inspect.isfunction(member) and "route" in member.__dict__
+        if hasattr(member, "route")
     ]
 
 
