@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from hubwire.clients.aws import Aws, AwsError
@@ -48,24 +48,14 @@ def targets_in_stack(clock: Clock, stack: str, region: str | None) -> list[Opera
     for_invoking = Aws(region=region, read_timeout=_LONGEST_INVOCATION)
     pipelines = [jsonio.loads(value) for key, value in outputs.items() if key.endswith(OUTPUT_SUFFIX)]
     owners: dict[str, str] = {}
+    stores = partial(aws_stores, aws, clock, table=outputs["StateTable"], bucket=outputs["Bucket"])
+    backstop = S3Blobs(aws, outputs["BackstopBucket"])
     return [
         OperatedPipeline(
             pipeline["name"],
-            aws_stores(
-                aws,
-                clock,
-                table=outputs["StateTable"],
-                bucket=outputs["Bucket"],
-                retry_url=pipeline["retry_url"],
-                dead_url=pipeline["dead_url"],
-            ),
+            stores(retry_url=pipeline["retry_url"], dead_url=pipeline["dead_url"]),
             Function(for_managing, pipeline["function"], for_invoking),
-            Backstop(
-                S3Blobs(aws, outputs["BackstopBucket"]),
-                pipeline["function"],
-                owners,
-                tuple(pipeline.get("keep_fields", ())),
-            ),
+            Backstop(backstop, pipeline["function"], owners, tuple(pipeline.get("keep_fields", ()))),
             pipeline["enabled"],
             clock,
             PipelineMetrics(aws, stack, pipeline["name"]),

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
@@ -29,20 +28,19 @@ class PipelineHandler(Handler):
         clock = self._wiring.clock
         seconds = context.get_remaining_time_in_millis() / 1000 if context else _DEFAULT_TIMEOUT
         deadline = Deadline(seconds, clock, patience=3 if self._environment.sam_local else math.inf)
-        if isinstance(event, dict) and event.get("source") == "hubwire.replay":
+        self._telemetry.begin(getattr(context, "aws_request_id", None))
+        source = event.get("source") if isinstance(event, dict) else None
+        if source == "hubwire.replay":
             from hubwire.handlers.replay import answer
 
             # It publishes no metrics: the age of its events would look like a pipeline that lags.
-            self._telemetry.begin(getattr(context, "aws_request_id", None))
             return answer(self._wiring, lambda: self.runtime.plan, event, deadline)
-        scheduled = isinstance(event, dict) and event.get("source") == "aws.scheduler"
+        scheduled = source == "aws.scheduler"
         report = Report(on_parked_age=partial(self._telemetry.publish_parked_age, self._name))
-        disable_mappings = partial(self._disable_mappings, context)
-        self._telemetry.begin(getattr(context, "aws_request_id", None))
         try:
             if scheduled:
-                return self._on_schedule(deadline, report, disable_mappings)
-            return invoke(self.runtime, event, deadline, report, disable_mappings)
+                return self._on_schedule(deadline, report, context)
+            return invoke(self.runtime, event, deadline, report, partial(self._disable_mappings, context))
         except PluginHungError as error:
             log.error("%s The process ends, to be rid of it.", error)
             # Lambda's runtime reports an Exception and keeps the process; it lets SystemExit through.
@@ -54,29 +52,25 @@ class PipelineHandler(Handler):
             if not scheduled or report.stopped is not None:
                 self._telemetry.publish(self._name, report, clock.now())
 
-    def _on_schedule(
-        self, deadline: Deadline, report: Report, disable_mappings: Callable[[], None]
-    ) -> dict[str, Any]:
+    def _on_schedule(self, deadline: Deadline, report: Report, context: Any) -> dict[str, Any]:
         """The schedule may still call after the file has lost its reason for one."""
         runtime, response = self.runtime, {"woken": 0}
         # A failure of one job holds back neither of the others. They run from the last to the first.
         with deadline.in_force(), ExitStack() as jobs:
             if runtime.plan.source.needs.schedule:
-                jobs.callback(lambda: response.update(self._poll(deadline, report, disable_mappings)))
+                jobs.callback(lambda: response.update(self._poll(deadline, report, context)))
             jobs.callback(sweep_actions, runtime)
             if runtime.alerts:
                 response["woken"] = runtime.alerts.wake(deadline)
         return response
 
-    def _poll(
-        self, deadline: Deadline, report: Report, disable_mappings: Callable[[], None]
-    ) -> dict[str, int]:
+    def _poll(self, deadline: Deadline, report: Report, context: Any) -> dict[str, int]:
         from hubwire.jobs.poll import poll_source
 
         try:
             poll_source(self.runtime, deadline, report)
         except PipelineStoppedError:
-            stop_mappings(deadline, disable_mappings)
+            stop_mappings(deadline, partial(self._disable_mappings, context))
             raise
         return report.totals()
 

@@ -123,10 +123,7 @@ def ask_function(function: Function, request: Json) -> Json:
             _OTHER_RELEASE if "This is not an event from" in str(error) else str(error)
         ) from None
     if "error" in response:
-        raise (
-            ConfigError.of(response["error"])
-            if response["is_wrong_call"]
-            else HubwireError(response["error"])
-        )
+        failure = ConfigError.of if response["is_wrong_call"] else HubwireError
+        raise failure(response["error"])
     reply: dict[str, Any] = jsonio.loads(zlib.decompress(pybase64.b64decode(response["reply"])))
     return reply
