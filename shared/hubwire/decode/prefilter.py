@@ -34,6 +34,11 @@ _PROBE_URN_IN_AVRO = b"\x90\x03" + _PROBE_URN.encode()
 
 _USUAL_PAYLOAD_AT = 31
 """In an entity change whose timestamp has six bytes, as all have from 1971 to 2039."""
+_USUAL_WORDS = (
+    b'"entityUrn":"urn:li:dataset:(urn:li:dataPlatform:,,PROD)","category":"TECHNICAL_SCHEMA","LIFECYCLE",'
+    b'"DOCUMENTATION","OWNERSHIP","operation":"ADD","MODIFY","parameters":{},"auditStamp":{"time":0123456789}'
+)
+"""Of entity changes, to guess which byte of a text they are least likely to hold."""
 _BACKSLASH = ord("\\")
 _HIDING_ESCAPE = re.compile(rb"\\[u/]")
 
@@ -182,9 +187,9 @@ def _platform_event_test(frame: bytes, layout: Layout, screens: Sequence[BuiltIn
         else:
             return True
         for choices in searches:
-            for text in choices:
-                # On texts this short, CPython's `rfind` takes half the time of `find`.
-                if raw.rfind(text) >= 0:
+            for text, rarest in choices:
+                # Seeking one byte is ten times as fast, and `rfind` takes half the time of `find`.
+                if rarest in raw and raw.rfind(text) >= 0:
                     break
             else:
                 return _BACKSLASH in raw and _HIDING_ESCAPE.search(raw) is not None
@@ -193,14 +198,18 @@ def _platform_event_test(frame: bytes, layout: Layout, screens: Sequence[BuiltIn
     return may_pass
 
 
-def _searches(screens: Sequence[BuiltInFilter], event_type: str) -> list[list[bytes]]:
-    """An event that passes holds one entry of each list, unless it has a `\\u` or `\\/` escape.
+def _searches(screens: Sequence[BuiltInFilter], event_type: str) -> list[list[tuple[bytes, int]]]:
+    """An event that passes holds one text of each list, unless it has a `\\u` or `\\/` escape.
 
     There is no closing quote, because in JSON that is nested in a string a backslash comes first.
     """
     return [
-        [f'"{text}'.encode() for text in choices]
+        [_with_rarest_byte(f'"{text}'.encode()) for text in choices]
         for screen in screens
         for choices in screen.required_texts(event_type)
         if all(text.isprintable() and '"' not in text and "\\" not in text for text in choices)
     ]
+
+
+def _with_rarest_byte(text: bytes) -> tuple[bytes, int]:
+    return text, min(text, key=_USUAL_WORDS.count)
