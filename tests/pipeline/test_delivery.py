@@ -262,6 +262,38 @@ class TestProgress:
         sqlite_pipeline(records[2:])
         assert seen == list(range(8))
 
+    def test_a_batch_that_ends_at_its_first_try_writes_once(self, aws_pipeline, recording_pipeline):
+        seen, records, written = recording_pipeline(), tags(*range(6)), []
+        aws_pipeline.client("dynamodb").meta.events.register(
+            "before-parameter-build.dynamodb.PutItem",
+            lambda params, **_: written.append(params["Item"]["pk"]["S"]),
+        )
+        for at in (0, 2, 4):
+            aws_pipeline(records[at : at + 2])
+        assert (seen, written.count("alerts#progress")) == (list(range(6)), 3)
+
+    @pytest.mark.parametrize(("restarts", "flushes"), [(False, [2] * 10), (True, [2, 1, 1] * 5)])
+    def test_a_batch_that_ended_is_delivered_whole_however_often_it_comes_again(
+        self, project, sqlite_pipeline, restarts, flushes
+    ):
+        held, flushed = [], []
+
+        class Batches:
+            def act(self, event):
+                held.append(event)
+
+            def flush(self):
+                flushed.append(len(held))
+                held.clear()
+
+        project.pipeline(action=block(Batches), options={"failure_mode": "THROW"})
+        for _ in range(10):
+            assert sqlite_pipeline(tags("a", "b")) == counts(delivered=2)
+            if restarts:
+                sqlite_pipeline.restart()
+        # Another process cannot tell that the last try ended, so it takes the events one by one.
+        assert flushed == flushes
+
     def test_progress_from_before_a_topic_was_made_anew_hides_no_record(
         self, sqlite_pipeline, recording_pipeline, clock
     ):

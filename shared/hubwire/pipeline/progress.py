@@ -8,13 +8,16 @@ the record that a try was screening when it last wrote. The next try adds that i
 
 While a record's deliveries have only partly ended, `finished` maps each action that is done with it, and
 the id of each other delivery that has ended, to ranges of offsets.
+
+A mapping's batch that ends at its first try leaves its count in place, which saves a write. The next batch
+begins at another offset, and so starts a new count.
 """
 
 import threading
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
 from typing import NamedTuple, Protocol
 
@@ -98,8 +101,17 @@ class _PartitionProgress:
 
 
 class Progress:
-    def __init__(self, state: State, pipeline: str, records: list[Record], items: list[BatchItem]) -> None:
+    def __init__(
+        self,
+        state: State,
+        pipeline: str,
+        records: list[Record],
+        items: list[BatchItem],
+        left_counts: dict[Key, StateItem] | None = None,
+    ) -> None:
+        """`left_counts` has the counts that this process has left in place. Without it, none is left."""
         self._state = state
+        self._left_counts = left_counts
         self._lock = threading.Lock()
         self._parts: dict[Partition, _PartitionProgress] = {}
         self._screening: _PartitionProgress | None = None
@@ -149,12 +161,19 @@ class Progress:
         """
         with self._lock:
             for part in self._parts.values():
-                self._write(part, part.without_batch)
+                if self._left_counts is not None and part.entry and _is_first_count(part.entry.value):
+                    self._left_counts[part.key] = part.entry
+                else:
+                    self._write(part, part.without_batch)
 
     def _begin(self, part: _PartitionProgress) -> History:
         if part.entry is None:
-            self._write(part, lambda value: _counted(value, part.items, part.first_offset))
-        assert part.entry is not None
+            stored = read(self._state, part.key)
+            if self._left_counts and self._left_counts.get(part.key) == stored:
+                # That batch ended, so even if this is the same one again, it is no retry.
+                stored = StateItem({}, stored.revision)
+            count = partial(_counted, items=part.items, first=part.first_offset)
+            part.entry = update(self._state, part.key, count, lifetime=LIFETIME, known=stored)
         value, items = part.entry.value, part.items
         if ended := value["ended"]:
             items = [item for item in items if not _covers(ended, item.record["offset"])]
@@ -229,6 +248,11 @@ def _counted(value: Value, items: list[BatchItem], first: int) -> Value:
         "killers": killers,
         **({"finished": finished} if finished else {}),
     }
+
+
+def _is_first_count(value: Value) -> bool:
+    """Whether the item holds nothing but the count of a batch's first try."""
+    return value["invocations"] == value["tries"] == 1 and not (value["ended"] or value.get("finished"))
 
 
 def _pruned(value: Value, through: int) -> Value:

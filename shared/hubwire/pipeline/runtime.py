@@ -24,7 +24,7 @@ from hubwire.pipeline.receipts import Receipts
 from hubwire.pipeline.screening import ExplainingScreener, Screener
 from hubwire.pipeline.versions import VersionLog
 from hubwire.plugins.services import PluginServices
-from hubwire.stores.base import State, Stores
+from hubwire.stores.base import Key, State, StateItem, Stores
 from hubwire.stores.failures import FailureStore
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ class Runtime:
         self.parked_causes = ParkedCauses(stores.state, self.name, clock)
         self.versions = VersionLog(self.consumer_state, plan.file, clock)
         self.receipts = Receipts(stores.state, self.name)
+        self.left_counts: dict[Key, StateItem] = {}
+        """See `Progress`."""
         self.watchdog = Watchdog()
         options = plan.file.reader.read(("options",), Options)
         self.policy = Policy(

@@ -1,5 +1,6 @@
 """Takes records from Kafka: as a mapping's batch in Lambda, or with a consumer in `hubwire run`."""
 
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from hubwire.core.errors import ConfigError
 from hubwire.core.outcome import Report
 from hubwire.pipeline.batch import process_batch
 from hubwire.pipeline.plan import without_topics
+from hubwire.pipeline.progress import Progress
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.source import EventSource, SourceNeeds
 from hubwire.sources.kafka.connection import KafkaConnection
@@ -44,7 +46,10 @@ class KafkaEventSource(EventSource):
         match event:
             case {"eventSource": "aws:kafka" | "SelfManagedKafka", "records": dict(partitions)}:
                 records = list(chain.from_iterable(partitions.values()))
-                process_batch(runtime, records, deadline, report, may_be_abandoned=True)
+                progress = partial(
+                    Progress, runtime.consumer_state, runtime.name, left_counts=runtime.left_counts
+                )
+                process_batch(runtime, records, deadline, report, progress, may_be_abandoned=True)
                 return report.totals()
         return None
 
