@@ -203,6 +203,14 @@ def keep_field_annotations(current: Aspect, wanted: Aspect) -> Aspect:
     }
 
 
+def merge_and_add(
+    aspect: str, merge: Callable[[Aspect, Aspect], Aspect], added: Facts, current: Aspect, wanted: Aspect
+) -> Aspect:
+    """A source's own `merge` may prefer DataHub's value to what a transformer added."""
+    # It is not in compat, because a proposal takes it to the writer, whose process may not have the SDK.
+    return with_facts(aspect, merge(current, wanted), added) or wanted
+
+
 def _holder(aspect: str, path: Path) -> Any:
     part: Any = _SHAPES.get(aspect, {})
     for step in path[:-1]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hubwire.catalog.facts import Path, is_member
+from hubwire.catalog.facts import Facts, Path, is_member, same
 from hubwire.core.aspects import Semantics
 from hubwire.core.errors import HubwireError, PermanentError, describe
 
@@ -55,6 +55,20 @@ class Rule:
             raise PermanentError(f"{self.name} raised {type(error).__name__}: {describe(error)}") from error
 
 
-def conflict_scope(aspect: str, path: Path) -> Path:
+def conflicts(aspect: str, changes: Facts, protected: Facts, present: Facts) -> list[Path]:
+    """The changes that `on_conflict: DO_NOTHING` refuses: removals, and those to a protected list or value.
+
+    An entry that is present already is no conflict.
+    """
+    taken = {_conflict_scope(aspect, path) for path in protected}
+    return [
+        path
+        for path, fact in changes.items()
+        if fact is None
+        or (_conflict_scope(aspect, path) in taken and not same(aspect, path, present.get(path), fact))
+    ]
+
+
+def _conflict_scope(aspect: str, path: Path) -> Path:
     """What `on_conflict` looks at for a fact: the list that it is an entry of, or else the fact itself."""
     return path[:-1] if is_member(aspect, path) and path[0] != "customProperties" else path

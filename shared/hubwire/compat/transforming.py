@@ -15,12 +15,11 @@ from hubwire.catalog.facts import (
     difference,
     facts_of,
     keep_existing,
-    same,
+    merge_and_add,
     with_facts,
 )
 from hubwire.catalog.patches import apply_patch
 from hubwire.compat.graph import StagedGraph
-from hubwire.compat.merging import merge_and_add
 from hubwire.compat.records import (
     as_record,
     as_the_sdk_reads,
@@ -29,7 +28,7 @@ from hubwire.compat.records import (
     proposals_in,
     set_aspect,
 )
-from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflict_scope
+from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflicts
 from hubwire.compat.staging import Staging, is_shared_list
 from hubwire.core.aspects import Aspect, Proposal, ProposalKind, Semantics, empty_value, entity_type
 
@@ -186,8 +185,8 @@ class GuardedTransformer:
             if aspect in WITHHELD_WHOLE:
                 taken_out, semantics = dict.fromkeys(facts_of(aspect, result.value)), Semantics.PATCH
             else:
-                conflicts = _conflicts(aspect, difference(aspect, before, result.value), existing)
-                taken_out = {path: given.get(path) for path in conflicts}
+                refused = conflicts(aspect, difference(aspect, before, result.value), existing, existing)
+                taken_out = {path: given.get(path) for path in refused}
                 semantics = history.semantics or Semantics.KEEP
         elif semantics is not Semantics.OVERWRITE and is_shared_list(aspect):
             # What it read from DataHub and handed back may be a person's. It stays, whoever wrote it.
@@ -262,14 +261,3 @@ def _combined(earlier: Semantics | None, rule: Rule) -> Semantics:
     if rule.semantics is Semantics.KEEP or (earlier is Semantics.PATCH and not rule.replaces):
         return earlier or Semantics.KEEP
     return rule.semantics
-
-
-def _conflicts(aspect: str, changes: Facts, existing: Facts) -> list[Path]:
-    """The changes to a list or a value that DataHub has. An entry that is there already is no conflict."""
-    taken = {conflict_scope(aspect, path) for path in existing}
-    return [
-        path
-        for path, fact in changes.items()
-        if fact is None
-        or (conflict_scope(aspect, path) in taken and not same(aspect, path, existing.get(path), fact))
-    ]

@@ -16,7 +16,7 @@ from hubwire.catalog.view import AspectReader, CatalogView, Place, existence_asp
 from hubwire.catalog.wants import RELEASE, Goal
 from hubwire.compat.graph import StagedGraph
 from hubwire.compat.records import is_time_series
-from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflict_scope
+from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflicts
 from hubwire.compat.transformers import RunInfo, Running
 from hubwire.core.aspects import NOBODY, Aspect, Proposal, ProposalKind, Semantics, empty_value, entity_type
 from hubwire.core.columns import EDITS, SCHEMA
@@ -161,19 +161,12 @@ class TransformerRunner:
         """With `on_conflict: DO_NOTHING`, a list or a value that DataHub has gets nothing new."""
         urn, aspect = proposal.urn, proposal.aspect
         existing = self._existing(urn, aspect) if rule.yields_to_existing else {}
-        taken = {conflict_scope(aspect, path) for path in existing}
-        if not taken:
+        if not existing:
             self._take(rule, proposal, changes)
             return
         # What is there already is offered again, or it would be taken back.
-        present = facts_of(aspect, self._stored(urn, aspect))
-        harmless = {
-            path: fact
-            for path, fact in changes.items()
-            if fact is not None
-            and (conflict_scope(aspect, path) not in taken or same(aspect, path, present.get(path), fact))
-        }
-        if harmless:
+        refused = set(conflicts(aspect, changes, existing, facts_of(aspect, self._stored(urn, aspect))))
+        if harmless := {path: fact for path, fact in changes.items() if path not in refused}:
             self._take(replace(rule, written={}), proposal, harmless)
 
     def _asked_for(self, proposal: Proposal) -> Facts:
