@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, field_validator
 from hubwire.builtin.catalog_action import CatalogAction, CatalogActionSettings, Concerns
 from hubwire.builtin.label_selection import Tags, Terms
 from hubwire.builtin.propagation.edges import LINEAGE_ASPECTS, Direction, Edge, Node, changed_edges
-from hubwire.builtin.propagation.lineage import Lineage
+from hubwire.builtin.propagation.lineage import IndexAnswers, Lineage
 from hubwire.builtin.propagation.propagator import Propagator
 from hubwire.builtin.propagation.recent import RecentChanges
 from hubwire.builtin.propagation.values import Description, Label, PropagatedValue
-from hubwire.catalog.view import AspectReader, CatalogView
+from hubwire.catalog.view import CatalogView
 from hubwire.catalog.writer import CatalogWriter, Goal
 from hubwire.core.columns import EDITS, SCHEMA
 from hubwire.core.event import CHANGE_LOG, ENTITY_CHANGE, Event
@@ -95,18 +95,18 @@ class _Propagation(CatalogAction):
             elif edges := self._changed_edges(event):
                 changed_lineage.setdefault(event.body["entityUrn"], set()).update(edges)
 
-        def seeds(view: CatalogView, lineage: Lineage) -> Seeds:
+        def seeds(lineage: Lineage) -> Seeds:
             by_value = {name: set(nodes) for name, nodes in changed_values.items()}
-            for name, nodes in self._seeds_at(view, lineage, set().union(*changed_lineage.values())):
+            for name, nodes in self._seeds_at(lineage, set().union(*changed_lineage.values())):
                 by_value.setdefault(name, set()).update(nodes)
             return by_value
 
         self._propagate(writer, seeds, removed, changed_lineage)
 
     def backfill(self, writer: CatalogWriter, urns: list[str], concerns: Concerns) -> None:
-        def seeds(view: CatalogView, lineage: Lineage) -> Seeds:
+        def seeds(lineage: Lineage) -> Seeds:
             by_value: Seeds = {}
-            for name, node in self._held(view, lineage, self._with_columns(view, lineage, urns)):
+            for name, node in self._held(lineage, self._with_columns(lineage, urns)):
                 kind = "schemaField" if node.column else node.type
                 known = {"entityType": kind, "entityUrn": node.urn(), "category": self.category}
                 if concerns(known if name == _DOCUMENTATION else known | {"modifier": name}):
@@ -119,10 +119,10 @@ class _Propagation(CatalogAction):
         node = Node.of(urn)
         return node if node and self._is_enabled(node) else None
 
-    def _with_columns(self, view: CatalogView, lineage: Lineage, urns: list[str]) -> set[Node]:
+    def _with_columns(self, lineage: Lineage, urns: list[str]) -> set[Node]:
         entities = set(map(Node, urns))
         datasets = [node.entity for node in entities if node.type == "dataset"]
-        view.load(dict.fromkeys(datasets, (SCHEMA, EDITS)))
+        lineage.view.load(dict.fromkeys(datasets, (SCHEMA, EDITS)))
         places = product(datasets, (SCHEMA, EDITS))
         columns = {Node(urn, name) for urn, aspect in places for name in lineage.columns(urn, aspect)}
         return set(filter(self._is_enabled, entities | columns))
@@ -132,9 +132,7 @@ class _Propagation(CatalogAction):
             return set()
         return {edge for edge in changed_edges(event.body) if all(map(self._is_enabled, edge))}
 
-    def _seeds_at(
-        self, view: CatalogView, lineage: Lineage, changed: set[Edge]
-    ) -> Iterator[tuple[str, set[Node]]]:
+    def _seeds_at(self, lineage: Lineage, changed: set[Edge]) -> Iterator[tuple[str, set[Node]]]:
         """For each value on an edge that came or went, the nodes that may gain or lose a copy."""
         lineage.load_schemas(node for edge in changed for node in edge)
         edges = {Edge(*map(lineage.resolve, edge)) for edge in changed if lineage.follows(edge)}
@@ -143,7 +141,7 @@ class _Propagation(CatalogAction):
             upstreams = lineage.edges({edge.downstream for edge in edges}, Direction.UPSTREAM)
             edges |= {Edge(node, reader) for reader, nodes in upstreams.items() for node in nodes}
         held: dict[Node, set[str]] = {}
-        for name, node in self._held(view, lineage, {node for edge in edges for node in edge}):
+        for name, node in self._held(lineage, {node for edge in edges for node in edge}):
             held.setdefault(node, set()).add(name)
         names = {name for name in set().union(*held.values()) if self._passes_filters(name)}
         directions = set(self._directions) - {Direction.SIBLING}
@@ -159,25 +157,25 @@ class _Propagation(CatalogAction):
     def _propagate(
         self,
         writer: CatalogWriter,
-        seeds: Callable[[CatalogView, Lineage], Seeds],
+        seeds: Callable[[Lineage], Seeds],
         removed: list[tuple[str, Node]],
         changed_lineage: dict[str, set[Edge]],
     ) -> None:
         limits, recent = self._config, None
         if limits.follow_lineage_changes:
             # Saved before any value is read, so that a worker which handles a new tag meanwhile sees them.
-            recent = RecentChanges(self._services.store, self._services.pipeline)
-            recent.add(changed_lineage)
+            recent = RecentChanges(self._services.store, self._services.pipeline, changed_lineage)
             if not writer.options.dry_run:
                 recent.save()
-        reader = AspectReader(writer.datahub)
-        lineage = Lineage(reader, self.entity_types, recent, columns_reach_charts=not self.one_to_one)
+        index: IndexAnswers = {}
 
         def goals(view: CatalogView) -> Iterable[Goal]:
-            lineage.renew(view)
+            lineage = Lineage(
+                view, index, self.entity_types, recent, columns_reach_charts=not self.one_to_one
+            )
             merged: dict[tuple[str, str], Goal] = {}
-            for name, nodes in seeds(view, lineage).items():
-                value = self._value(view, lineage, name)
+            for name, nodes in seeds(lineage).items():
+                value = self._value(lineage, name)
                 value.load(nodes)
                 if name != _DOCUMENTATION:
                     view.removals |= {value.slot(node) for label, node in removed if label == name}
@@ -201,11 +199,11 @@ class _Propagation(CatalogAction):
     def _seed(self, event: Event) -> tuple[str, Node] | None: ...
 
     @abstractmethod
-    def _held(self, view: CatalogView, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
         """The values on these nodes, originals and copies alike."""
 
     @abstractmethod
-    def _value(self, view: CatalogView, lineage: Lineage, name: str) -> PropagatedValue: ...
+    def _value(self, lineage: Lineage, name: str) -> PropagatedValue: ...
 
 
 class _LabelSettings(PropagationSettings):
@@ -233,8 +231,8 @@ class _LabelPropagation(_Propagation):
         node, label = self._node(body["entityUrn"]), body.get("modifier")
         return (label, node) if node and label and self._is_selected(label) else None
 
-    def _held(self, view: CatalogView, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
-        kind = self.kind
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+        kind, view = self.kind, lineage.view
         view.load({node.entity: [kind.aspect] for node in nodes if not node.column})
         view.load({node.entity: [SCHEMA, EDITS] for node in nodes if node.column})
         for node in nodes:
@@ -247,8 +245,8 @@ class _LabelPropagation(_Propagation):
                 (label, node) for held in holders for label in kind.on(held) if self._is_selected(label)
             )
 
-    def _value(self, view: CatalogView, lineage: Lineage, name: str) -> PropagatedValue:
-        return Label(view, lineage, self.kind, name)
+    def _value(self, lineage: Lineage, name: str) -> PropagatedValue:
+        return Label(lineage, self.kind, name)
 
     def _is_selected(self, label: str) -> bool:
         if self._services.now() >= self._selected_at + _GLOSSARY_MAX_AGE:
@@ -325,13 +323,13 @@ class DocPropagationAction(_Propagation):
         node = self._node(body.get("entityUrn", ""))
         return (_DOCUMENTATION, node) if node else None
 
-    def _held(self, view: CatalogView, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
-        value = Description(view, lineage)
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+        value = Description(lineage)
         value.load(nodes)
         return ((_DOCUMENTATION, node) for node in nodes if value.own_value(node) or value.has_copy(node))
 
-    def _value(self, view: CatalogView, lineage: Lineage, name: str) -> PropagatedValue:
-        return Description(view, lineage)
+    def _value(self, lineage: Lineage, name: str) -> PropagatedValue:
+        return Description(lineage)
 
     def _is_enabled(self, node: Node) -> bool:
         config = self._config

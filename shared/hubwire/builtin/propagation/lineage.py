@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from hubwire.builtin.propagation.edges import LINEAGE_ASPECTS, Direction, Edge, Node, edges_in
 from hubwire.builtin.propagation.recent import RecentChanges
-from hubwire.catalog.view import THREADS, AspectReader
+from hubwire.catalog.view import THREADS, CatalogView
 from hubwire.core.aspects import Aspect, entity_type
 from hubwire.core.columns import COLUMN_LISTS, SCHEMA
 from hubwire.core.parallel import in_order
@@ -14,6 +14,8 @@ _READS = ("DownstreamOf", "Consumes", "consumesField", "Contains", "DashboardCon
 """The relationships that point from a reader to what it reads. `Produces` points the other way."""
 
 Neighbours = dict[Node, set[Node]]
+IndexAnswers = dict[tuple[str, Direction, bool], list[Node]]
+"""What the graph index gave, by URN, direction, and whether the edge is `Produces`."""
 
 
 class Lineage:
@@ -25,21 +27,19 @@ class Lineage:
 
     def __init__(
         self,
-        reader: AspectReader,
+        view: CatalogView,
+        index: IndexAnswers,
         entity_types: Collection[str],
         recent: RecentChanges | None,
         *,
         columns_reach_charts: bool,
     ) -> None:
+        """It serves one attempt to write. Attempts share `index`, since the index lags anyway."""
+        self.view = view
+        self._index = index
         self._types = entity_types
         self._recent = recent
         self._columns_reach = {"chart", "dashboard"} if columns_reach_charts else set()
-        self._index: dict[tuple[str, Direction, bool], list[Node]] = {}
-        self.renew(reader)
-
-    def renew(self, reader: AspectReader) -> None:
-        """Start another attempt. The index's answers are kept, since it lags anyway."""
-        self.reader = reader
         self._edges: dict[tuple[Node, Direction], list[Node]] = {}
         self._stated_by: dict[str, set[Edge]] = {}
         self._columns: dict[tuple[str, str], dict[str, Aspect]] = {}
@@ -47,7 +47,7 @@ class Lineage:
 
     def columns(self, dataset: str, aspect: str) -> dict[str, Aspect]:
         if (dataset, aspect) not in self._columns:
-            listed = (self.reader.value(dataset, aspect) or {}).get(COLUMN_LISTS[aspect], [])
+            listed = (self.view.value(dataset, aspect) or {}).get(COLUMN_LISTS[aspect], [])
             by_path = {plain_field_path(column["fieldPath"]): column for column in reversed(listed)}
             self._columns[dataset, aspect] = by_path
         return self._columns[dataset, aspect]
@@ -58,7 +58,7 @@ class Lineage:
         return next((str(column["fieldPath"]) for column in listed if column), node.column)
 
     def load_schemas(self, nodes: Iterable[Node]) -> None:
-        self.reader.load({node.entity: [SCHEMA] for node in nodes if node.column})
+        self.view.load({node.entity: [SCHEMA] for node in nodes if node.column})
 
     def resolve(self, node: Node) -> Node:
         """The node as the schema spells it: `EMAIL` is `email`, if no other column fits."""
@@ -142,14 +142,14 @@ class Lineage:
 
     def _stated(self, sources: set[str]) -> set[Edge]:
         unread = {urn: LINEAGE_ASPECTS[entity_type(urn)] for urn in sources - self._stated_by.keys()}
-        self.reader.load(unread)
+        self.view.load(unread)
         for urn, aspects in unread.items():
-            stated = (edges_in(urn, aspect, self.reader.value(urn, aspect)) for aspect in aspects)
+            stated = (edges_in(urn, aspect, self.view.value(urn, aspect)) for aspect in aspects)
             self._stated_by[urn] = set().union(*stated)
         return set().union(*(self._stated_by[urn] for urn in sources))
 
     def _indexed(self, nodes: Iterable[Node], direction: Direction, *, with_producers: bool) -> Neighbours:
-        client, upstream = self.reader.datahub, direction is Direction.UPSTREAM
+        client, upstream = self.view.datahub, direction is Direction.UPSTREAM
 
         def questions(node: Node) -> set[tuple[str, Direction, bool]]:
             if node.column:
@@ -171,11 +171,11 @@ class Lineage:
 
     def _siblings(self, nodes: list[Node]) -> Neighbours:
         datasets = [node for node in nodes if node.type == "dataset"]
-        self.reader.load({node.entity: ["siblings"] for node in datasets})
+        self.view.load({node.entity: ["siblings"] for node in datasets})
         pairs = [
             (node, Node(urn, node.column))
             for node in datasets
-            for urn in (self.reader.value(node.entity, "siblings") or {}).get("siblings", [])
+            for urn in (self.view.value(node.entity, "siblings") or {}).get("siblings", [])
             if urn.startswith("urn:li:dataset:")
         ]
         self.load_schemas(end for _, end in pairs)

@@ -20,13 +20,11 @@ _THREADS = 16
 
 
 class RecentChanges:
-    def __init__(self, state: State, pipeline: str) -> None:
+    def __init__(self, state: State, pipeline: str, changes: Mapping[str, set[Edge]]) -> None:
+        """`changes` has the added and removed edges, by the entity whose aspect states them."""
         self._state = state
         self._pipeline = slug(pipeline)
         self._added: dict[Key, set[str]] = {}
-
-    def add(self, changes: Mapping[str, set[Edge]]) -> None:
-        """`changes` has the added and removed edges, by the entity whose aspect states them."""
         for urn, edges in changes.items():
             for direction in (Direction.DOWNSTREAM, Direction.UPSTREAM):
                 for entity in {edge.along(direction)[0].entity for edge in edges}:

@@ -8,7 +8,7 @@ from typing import Any
 from hubwire.builtin.propagation.edges import Node
 from hubwire.builtin.propagation.lineage import Lineage
 from hubwire.catalog.facts import source_of
-from hubwire.catalog.view import CatalogView, Slot
+from hubwire.catalog.view import Slot
 from hubwire.core.aspects import Aspect
 from hubwire.core.columns import COLUMN_LISTS, EDITS, SCHEMA
 from hubwire.core.labels import LabelKind
@@ -25,8 +25,8 @@ class PropagatedValue(ABC):
     one_to_one = False
     """Whether a node gets a copy only if it has exactly one upstream."""
 
-    def __init__(self, view: CatalogView, lineage: Lineage) -> None:
-        self._view = view
+    def __init__(self, lineage: Lineage) -> None:
+        self._view = lineage.view
         self._lineage = lineage
 
     def load(self, nodes: Collection[Node]) -> None:
@@ -63,8 +63,8 @@ class PropagatedValue(ABC):
 class Label(PropagatedValue):
     """One tag or term. A column's copy goes where the UI puts it."""
 
-    def __init__(self, view: CatalogView, lineage: Lineage, kind: LabelKind, urn: str) -> None:
-        super().__init__(view, lineage)
+    def __init__(self, lineage: Lineage, kind: LabelKind, urn: str) -> None:
+        super().__init__(lineage)
         self._kind = kind
         self._urn = urn
 
