@@ -4,6 +4,7 @@ import pytest
 
 from hubwire.builtin.enrich.details import HOMES
 from hubwire.builtin.expressions.compiled import compile_expression
+from hubwire.builtin.messages.rich import OwnText
 from hubwire.builtin.messages.templates import render_parts
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import CLOUD_EVENT, ENTITY_CHANGE, Event
@@ -327,5 +328,6 @@ def test_a_failure_names_the_field(text, message):
 def test_only_the_templates_own_text_is_marked_as_its_own():
     source = "*{{ event.note }}*{% set kept %}_{{ event.note }}{% endset %}{{ kept }}"
     source += "{% filter upper %}{{ event.note }}{% endfilter %}"
-    parts = render_parts(source, Event(ENTITY_CHANGE, {"note": "*a*"}))
+    output = render_parts(source, Event(ENTITY_CHANGE, {"note": "*a*"}))
+    parts = [(text, isinstance(text, OwnText)) for text in output]
     assert parts == [("*", True), ("*a*", False), ("*", True), ("_*a*", False), ("*A*", False)]

@@ -12,8 +12,7 @@ from urllib.parse import quote
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from hubwire.builtin.messages.rich import Line, RichText, Span, encodable, merged, spans_of, web_link
-from hubwire.builtin.messages.templates import Part
+from hubwire.builtin.messages.rich import Line, OwnText, RichText, Span, encodable, merged, spans_of, web_link
 
 _OPEN, _CLOSE = "\ue000", "\ue001"
 """Private-use characters, which Markdown treats as letters."""
@@ -35,7 +34,7 @@ class _Parser(MarkdownIt):
 _PARSER = _Parser("zero").enable(["list", "emphasis", "link", "backticks", "escape", "newline"])
 
 
-def parse_markdown(parts: list[Part]) -> RichText:
+def parse_markdown(parts: list[str]) -> RichText:
     source, values = _with_placeholders(parts)
     lines: list[Line] = []
     start = Line()
@@ -59,7 +58,7 @@ def parse_markdown(parts: list[Part]) -> RichText:
     return tuple(lines)
 
 
-def _with_placeholders(parts: list[Part]) -> tuple[str, list[str]]:
+def _with_placeholders(parts: list[str]) -> tuple[str, list[str]]:
     source, length = [], 0
     values: list[str] = []
 
@@ -68,10 +67,10 @@ def _with_placeholders(parts: list[Part]) -> tuple[str, list[str]]:
         return f"{_OPEN}{len(values) - 1}{_CLOSE}"
 
     for part in parts:
-        if part.own:
-            text = re.sub(_OPEN, lambda match: placeholder(match[0]), part.text[: _MAX_SOURCE - length + 1])
+        if isinstance(part, OwnText):
+            text = re.sub(_OPEN, lambda match: placeholder(match[0]), part[: _MAX_SOURCE - length + 1])
         else:
-            text = placeholder(part.text)
+            text = placeholder(part)
         source.append(text)
         if (length := length + len(text)) > _MAX_SOURCE:
             source.append("…")

@@ -158,7 +158,7 @@ class Notifier(ABC):
             from hubwire.builtin.messages.markdown import parse_markdown
 
             return parse_markdown(parts)
-        spans = list(merged(span for part in parts for span in spans_of(part.text))) or [Span("")]
+        spans = list(merged(span for part in parts for span in spans_of(part))) or [Span("")]
         spans[0] = replace(spans[0], text=spans[0].text.lstrip())
         spans[-1] = replace(spans[-1], text=spans[-1].text.rstrip())
         return (line_of(*spans),)

@@ -45,15 +45,25 @@ class Line:
 RichText = tuple[Line, ...]
 
 
-class Mention(str):
-    """What the `mention` filter gives. Wherever only text will do, it is the recipients' names."""
-
-    __slots__ = ("spans",)
-    spans: list[Span]
+class _TypedOutput(str):
+    __slots__ = ()
 
     def __str__(self) -> Self:
         # Jinja calls `str` on all output, which would otherwise lose the type.
         return self
+
+
+class OwnText(_TypedOutput):
+    """What a template's author wrote, outside any `{{ }}`. Only such text may be read as formatting."""
+
+    __slots__ = ()
+
+
+class Mention(_TypedOutput):
+    """What the `mention` filter gives. Wherever only text will do, it is the recipients' names."""
+
+    __slots__ = ("spans",)
+    spans: list[Span]
 
 
 def mention(owners: Any) -> Mention:

@@ -28,7 +28,7 @@ from markupsafe import Markup
 
 from hubwire.builtin.expressions.filters import by_owner, date
 from hubwire.builtin.expressions.usage import OptionalFields
-from hubwire.builtin.messages.rich import mention
+from hubwire.builtin.messages.rich import OwnText, mention
 
 EVENT_DEPENDENT_ERRORS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -57,16 +57,6 @@ _REPEATS: dict[str, Callable[[Any], int]] = {
 
 class LimitError(Exception):
     """The message names the limit that a template went over."""
-
-
-class OwnText(str):
-    """Output that the template's author wrote, outside any `{{ }}`."""
-
-    __slots__ = ()
-
-    def __str__(self) -> str:
-        # Jinja calls `str` on all output, which would otherwise lose the type.
-        return self
 
 
 @pass_context

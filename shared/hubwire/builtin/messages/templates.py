@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     import jinja2
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
-
-
-class Part(NamedTuple):
-    text: str
-    own: bool
-    """Whether the template's author wrote it. Only such text may be read as formatting."""
 
 
 @cache
@@ -76,20 +70,19 @@ Template = Annotated[str, AfterValidator(_checked), TEMPLATED]
 
 
 def render(source: str, event: Event) -> str:
-    return "".join(part.text for part in render_parts(source, event))
+    return "".join(render_parts(source, event))
 
 
-def render_parts(source: str, event: Event) -> list[Part]:
-    """The output in order, with the template's own text apart from the values that were put into it."""
+def render_parts(source: str, event: Event) -> list[str]:
+    """The output in order, with the template's own text as OwnText, apart from the values put into it."""
     from jinja2 import TemplateError
 
-    from hubwire.builtin.messages.sandbox import EVENT_DEPENDENT_ERRORS, LimitError, OwnText, limited
+    from hubwire.builtin.messages.sandbox import EVENT_DEPENDENT_ERRORS, LimitError, limited
 
     try:
         template, names, _ = _compiled(source)
         with limited():
-            output = template.generate(values_of(names, event))
-            return [Part(text, isinstance(text, OwnText)) for text in output]
+            return list(template.generate(values_of(names, event)))
     except (TemplateError, *EVENT_DEPENDENT_ERRORS) as error:
         raise PermanentError(f"The template cannot be filled in: {error}.") from None
     except LimitError as error:
