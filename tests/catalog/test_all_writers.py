@@ -4,7 +4,6 @@ A failure prints its seed and everything that happened.
 """
 
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -53,7 +52,7 @@ def store_no_intent(monkeypatch):
 
 def send_no_version_condition(monkeypatch):
     def write(client, writes, *more, real=DataHubClient.write, **options):
-        real(client, [replace(write, over=None) for write in writes], *more, **options)
+        real(client, [write._replace(over=None) for write in writes], *more, **options)
 
     monkeypatch.setattr(DataHubClient, "write", write)
 
