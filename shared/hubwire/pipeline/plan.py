@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from hubwire.builtin.filters.event_type import LegacyFilter
 from hubwire.config.document import KeyPath, texts_in
@@ -31,10 +31,9 @@ from hubwire.plugins.registry import ACTION, FILTER, TRANSFORMER, load_plugin
 from hubwire.plugins.spec import PluginKind, PluginSpec
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from hubwire.builtin.expressions.compiled import Expression
     from hubwire.config.alert import AlertSettings
+    from hubwire.config.search_source import SearchSource
 
 T = TypeVar("T")
 _LEGACY_FILTER = PluginSpec.of(FILTER, "filter", LegacyFilter, built_in=True)
@@ -63,9 +62,11 @@ class Plan:
         return [*self.alert_expressions.values(), *of_actions]
 
     @property
-    def scan_settings(self) -> "BaseModel | None":
+    def scan_settings(self) -> "SearchSource | None":
         """The source's settings, if it scans."""
-        return self.file.reader.read(SOURCE, self.source.Config) if self.source.needs.scans else None
+        if not self.source.needs.scans:
+            return None
+        return cast("SearchSource", self.file.reader.read(SOURCE, self.source.Config))
 
     @property
     def has_own_transformer(self) -> bool:

@@ -24,6 +24,10 @@ _DERIVED_FROM = {"deprecated": "deprecation", "age_days": "created", "downstream
 _DAY = 86_400_000
 
 
+class LinkSettings(StrictModel):
+    base_url: HttpUrl | None = Field(None, description="DataHub's web address, for the link.")
+
+
 class Downstream(StrictModel):
     hops: int = Field(1, ge=1, le=10, description="How many steps of lineage to follow. A job is one step.")
 
@@ -34,8 +38,7 @@ class EnrichTransformer:
     needs_datahub = True
     rate = 50
 
-    class Config(StrictModel):
-        base_url: HttpUrl | None = Field(None, description="DataHub's web address, for the link.")
+    class Config(LinkSettings):
         downstream_owners: bool = Field(False, description="Also the owners of what reads from the asset.")
         downstream: Downstream | None = Field(
             None, description=f"Also what lies downstream, with its owners: the nearest {MAX_ASSETS} assets."

@@ -15,6 +15,7 @@ from hubwire.plugins.services import PluginServices
 
 if TYPE_CHECKING:
     from hubwire.builtin.expressions.compiled import Expression
+    from hubwire.config.search_source import SearchSource
 
 
 class ContextReader:
@@ -62,7 +63,7 @@ def context_reader(
     services: PluginServices,
     *,
     own_entity: bool,
-    scan: BaseModel | None = None,
+    scan: "SearchSource | None" = None,
 ) -> ContextReader | None:
     """Call it once the transformers are constructed. `settings` are those of the built-in actions.
 
@@ -72,7 +73,7 @@ def context_reader(
     """
     if not services.has_datahub:
         return None
-    models = [model for model in (scan, *settings) if isinstance(model, BaseModel)]
+    models = [model for model in settings if isinstance(model, BaseModel)]
     uses = {path for expression in expressions for path in expression.uses}
     uses.update(*map(_template_uses, models))
     from_datahub = {"check", "check.id", "check.name", "check.asset"}
@@ -81,15 +82,16 @@ def context_reader(
         uses.add("entity.name")
     if not uses:
         return None
-    from hubwire.builtin.enrich.transformer import ENRICHED
+    from hubwire.builtin.enrich.transformer import ENRICHED, LinkSettings
 
+    scan_url = scan.base_url if scan else None
     if enrich := services.shared.get(ENRICHED):
-        enrich.provide(uses, base_url=getattr(scan, "base_url", None))
+        enrich.provide(uses, base_url=scan_url)
         return None
     if own_entity and not scan and not (uses := uses & from_datahub):
         return None
-    base_url = next(filter(None, (getattr(model, "base_url", None) for model in models)), None)
-    return ContextReader(uses, base_url, services)
+    action_urls = (model.base_url for model in models if isinstance(model, LinkSettings))
+    return ContextReader(uses, scan_url or next(filter(None, action_urls), None), services)
 
 
 def _template_uses(model: BaseModel) -> set[str]:

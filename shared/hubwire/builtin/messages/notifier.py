@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from hubwire.builtin.enrich.transformer import LinkSettings
 from hubwire.builtin.messages.defaults import alert_prefix, cap_note, default_body
 from hubwire.builtin.messages.digest import digest_of, policy_digest, policy_line
 from hubwire.builtin.messages.message import Message
@@ -17,7 +18,7 @@ from hubwire.builtin.messages.templates import Template, render, render_parts, t
 from hubwire.core.changes import SYSTEM_ACTOR, stamp_of
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import ENTITY_CHANGE, Event
-from hubwire.core.settings import HttpUrl, StrictModel
+from hubwire.core.settings import StrictModel
 from hubwire.core.subjects import link_of
 from hubwire.plugins.services import PluginServices
 
@@ -38,13 +39,16 @@ class DigestSettings(StrictModel):
         return self.digest.window if self.digest else None
 
 
-class MessageSettings(DigestSettings):
+class _ContentSettings(DigestSettings):
     template: Template = Field("{{ sentence }}", description="The message's text.")
     format: Literal["text", "markdown"] = Field(
         "text", description="With markdown, the template's own emphasis, lists and links are formatted."
     )
     suppress_system_activity: bool = Field(False, description="Leave out what DataHub's own account does.")
-    base_url: HttpUrl | None = Field(None, description="DataHub's web address, for the link.")
+
+
+class MessageSettings(LinkSettings, _ContentSettings):
+    pass
 
 
 class Notifier(ABC):
