@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from hubwire.catalog.writer import WriteOptions
 from hubwire.config.saved_sync import SavedSync
-from hubwire.config.sync_file import SOURCE, Schedule, SyncFile
+from hubwire.config.sync_file import Schedule, SyncFile
 from hubwire.config.wording import reword
 from hubwire.core.aspects import Stored, Write
 from hubwire.core.deadline import Clock, Deadline
@@ -23,7 +23,7 @@ from hubwire.jobs.state import ActiveRun, RunTask
 from hubwire.jobs.sync.attempt import RunningAttempt
 from hubwire.jobs.sync.ownership import open_writer
 from hubwire.jobs.sync.publishing import publish_source
-from hubwire.jobs.sync.sources import build_source, check_new_identity, datahub_client, identity_of
+from hubwire.jobs.sync.sources import build_source, checked_identity, datahub_client
 from hubwire.jobs.sync.state import SyncState, SyncStores
 from hubwire.plugins.binding import source_plugin
 from hubwire.stores.base import State
@@ -204,8 +204,7 @@ class LeasedRun:
 
     def _publish(self) -> None:
         file, attempt, dry_run = self._file, self._attempt, self._dry_run
-        identity = identity_of(file)
-        self._check_identity(identity)
+        identity = checked_identity(file, self._stores.read(file.name).identity or {})
         datahub = datahub_client(file)
         records = dry_run.records if dry_run else self._stores.state
 
@@ -237,15 +236,6 @@ class LeasedRun:
         self._attempt.settle([write.urn])
         if self._dry_run:
             self._dry_run.show(write, stored)
-
-    def _check_identity(self, identity: dict[str, str | None]) -> None:
-        saved_identity = self._stores.read(self._file.name).identity or {}
-        if not saved_identity:
-            check_new_identity(self._file)
-        for key, saved in saved_identity.items():
-            if identity[key] != saved:
-                message = f"was {saved}, and is part of every URN. Put it back, or rename the sync."
-                raise self._file.document.error((*SOURCE, key), message)
 
     def _ensure_wanted(self) -> SyncState:
         state = self._stores.read(self._file.name)

@@ -119,20 +119,21 @@ def _check_platform_instance(file: SyncFile, reader: SettingsReader) -> list[Pro
     )
 
 
-def check_new_identity(file: SyncFile) -> None:
-    """Check the platform instance before the first run, after which it cannot change."""
-    if fault := platform_instance_fault(identity_of(file)["platform_instance"] or ""):
-        raise file.document.error(_INSTANCE, fault)
-
-
-def identity_of(file: SyncFile) -> dict[str, str | None]:
-    """What goes into the URNs, and so may never change."""
+def checked_identity(file: SyncFile, saved: dict[str, str | None]) -> dict[str, str | None]:
+    """What goes into the URNs. It may never change once it is `saved`, so it is checked before that."""
     chosen = file.reader.value(SOURCE, ["platform_instance", "env"])
     instance = chosen.get("platform_instance")
-    return {
+    identity = {
         "platform_instance": None if instance is None else str(instance),
         "env": str(chosen.get("env") or "PROD").upper(),
     }
+    if not saved and (fault := platform_instance_fault(identity["platform_instance"] or "")):
+        raise file.document.error(_INSTANCE, fault)
+    for key, value in saved.items():
+        if identity[key] != value:
+            message = f"was {value}, and is part of every URN. Put it back, or rename the sync."
+            raise file.document.error((*SOURCE, key), message)
+    return identity
 
 
 def datahub_client(file: SyncFile) -> DataHubClient:
