@@ -23,10 +23,7 @@ class ActionRuntime:
         # Without a worker, it runs on the batch's thread. That keeps a dry run's output in order.
         in_turn = prepares or runtime.dry_run or runtime.explainer or len(runtime.plan.actions) < 2
         self.worker = None if in_turn else Worker()
-        self._plan = runtime.plan
-        self._state = runtime.stores.state
-        self._explainer = runtime.explainer
-        self._alerts = runtime.alerts if action else None
+        self._runtime = runtime
         self._prepares = prepares
         self._plugins = plugins_of(runtime.plan, action, prepares)
         self._rate_limit = runtime.rate_limit if action else None
@@ -38,17 +35,17 @@ class ActionRuntime:
 
     def open(self, policy: Policy, services: Callable[[], PluginServices]) -> Destination:
         """Build the plugins when there is first something to deliver, and again when a secret changes."""
-        plan = self._plan
+        runtime, plan = self._runtime, self._runtime.plan
         settings = [plugin.settings(plan.file.reader) for plugin in self._plugins]
         if self._steps is None or self._steps.settings != settings:
             self.close()
-            self._steps = Steps(plan, self.action, self._prepares, settings, services(), self._explainer)
-            if self._alerts:
-                self._steps.guard(self._alerts)
+            self._steps = Steps(plan, self.action, self._prepares, settings, services(), runtime.explainer)
+            if self.action and runtime.alerts:
+                self._steps.guard(runtime.alerts)
             self._pacer.limit(self._rate_limit or self._steps.rate_limit)
         steps, pacer = self._steps, self._pacer
         if policy.shares_rate and (rate := self._rate_limit or steps.rate_limit):
-            pacer = SharedPacer(pacer, self._state, self._plan.file.name, steps.services.own_name, rate)
+            pacer = SharedPacer(pacer, runtime.stores.state, runtime.name, steps.services.own_name, rate)
         return Destination(steps, pacer, self._health)
 
     @property

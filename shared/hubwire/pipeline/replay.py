@@ -15,7 +15,6 @@ from hubwire.core.errors import BatchFailedError, HubwireError, PluginHungError
 from hubwire.core.outcome import Outcome, Report
 from hubwire.core.record import Record, place_of
 from hubwire.decode.decoder import Decoder
-from hubwire.pipeline.action_runtime import ActionRuntime
 from hubwire.pipeline.batch import process_batch
 from hubwire.pipeline.item import BatchItem
 from hubwire.pipeline.page_progress import PageProgress
@@ -92,9 +91,6 @@ class ReplayRuntime(Runtime):
             from hubwire.pipeline.alerts import replay
 
             self.alerts = self.gate = replay.ReplayGate(self)
-            self.actions = {
-                action.name: ActionRuntime(self, action, prepares=False) for action in plan.actions
-            }
 
     def _new_services(self) -> PluginServices:
         shared = super()._new_services()
