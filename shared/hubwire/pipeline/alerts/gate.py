@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -155,11 +155,6 @@ class AlertGate:
         times = [] if self.policy else [entry["wake_at"] for entry in self.store.entries()]
         return min((time for time in times if time is not None), default=None)
 
-    def end_scan(self, started_at: float, seen: Container[str] | None, deadline: Deadline) -> bool:
-        """`seen` is None if the scan is not credible. False asks for another call, since time ran out."""
-        assert self.policy is not None
-        return self.policy.end_scan(_as_in_events(started_at), seen, lambda: deadline.to_start() > 0)
-
     def _resolution_follows(self, change: Change, action: str, recipient: str) -> bool:
         unsent = self._unsent.get(_firing_of(change), _Unsent())
         waiting = unsent.items.get(action, {})
@@ -224,10 +219,6 @@ class AlertGate:
     def _note(self, item: BatchItem, step: str) -> None:
         if self._runtime.explainer and item.event:
             self._runtime.explainer.note(item.event, f"alert: {step}")
-
-
-def _as_in_events(seconds: float) -> float:
-    return round(seconds * 1000) / 1000
 
 
 def _firing_of(change: Change) -> tuple[str, str]:

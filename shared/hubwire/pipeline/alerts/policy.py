@@ -163,7 +163,10 @@ class PolicyAlerts:
             item.prepared = item.prepared.replace(meta=item.prepared.meta | verdict)
 
     def end_scan(self, time: float, seen: Container[str] | None, has_time: Callable[[], bool]) -> bool:
-        """Resolve the alerts of the entities that were not `seen`, and queue the digests."""
+        """Resolve the alerts of the entities that were not `seen`, and queue the digests.
+
+        `seen` is None if the scan is not credible. False asks for another call, since time ran out.
+        """
         self._scans.begin(time)
         gone, unqueued = [], []
         for entry in self._store.entries():

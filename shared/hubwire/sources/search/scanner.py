@@ -166,14 +166,14 @@ class Scanner:
         scan.total = max(scan.total or 0, page.total or 0) or None
         scan.counts, scan.progress, scan.verdicts = Counts(*scan.counts).plus(counts), {}, {}
 
-    def end(self, deadline: Deadline, report: Report) -> bool:
-        """Resolve the alerts of the entities that were not seen. False if time ran out first."""
+    def end(self, deadline: Deadline, report: Report) -> EndedScan | None:
+        """Resolve the alerts of the entities that were not seen. None if time ran out first."""
         runtime, scan = self._runtime, self.scan
         doubt = self._doubt(scan)
         if not scan.entities:
             with deadline.in_force():
                 log.warning("%s", why_empty(self._services.datahub_client(), self._settings))
-        if alerts := runtime.alerts:
+        if (alerts := runtime.alerts) and alerts.policy:
             try:
                 seen = None if doubt else self._seen(scan)
             except LostPageError:
@@ -182,9 +182,9 @@ class Scanner:
             with deadline.in_force():
                 if seen is not None:
                     seen.look_up(str(entry.get("entity", entry["key"])) for entry in alerts.store.entries())
-                if not alerts.end_scan(scan.started_at, seen, deadline):
+                if not alerts.policy.end_scan(scan.started_at, seen, lambda: deadline.to_start() > 0):
                     self._change_scan(lambda current: setattr(current, "moved_at", runtime.clock.now()))
-                    return False
+                    return None
             if seen is not None and seen.unindexed:
                 log.warning(
                     "DataHub's search index lacks %d entities that are in scope. Their alerts stay open.",
@@ -208,7 +208,7 @@ class Scanner:
             state.last_credible = state.last_credible if doubt else ended
 
         self._change(finish)
-        return True
+        return ended
 
     def _seen(self, scan: Scan) -> SeenEntities:
         digests = self._store.seen(scan, self._runtime.stores.concurrency)

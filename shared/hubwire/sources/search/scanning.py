@@ -45,11 +45,10 @@ def scan_scheduled(request: PollRequest, settings: SearchSource, page_size: int)
         goes_on = scanner.next_page(deadline, process)
         slowest_page = max(slowest_page, clock.monotonic() - began)
         goes_on = goes_on and clock.monotonic() < request.until and deadline.to_start() > slowest_page
-    if goes_on and scanner.end(deadline, report):
-        assert scanner.state.last is not None
-        log.info("The scan has ended, with %d in scope.", scanner.state.last.entities)
-        if scanner.state.last.problem:
-            log.error("%s", scanner.state.last.problem)
+    if goes_on and (ended := scanner.end(deadline, report)):
+        log.info("The scan has ended, with %d in scope.", ended.entities)
+        if ended.problem:
+            log.error("%s", ended.problem)
     current, last, due_at = scanner.state.current, scanner.state.last, scanner.due_at()
     grace = min(max(settings.next_after(due_at) - due_at, _LEAST_GRACE), _MOST_GRACE)
     return PollResult(
@@ -71,12 +70,11 @@ def scan_locally(runner: "Runner", settings: SearchSource, page_size: int) -> No
         scanner.next_page(runner.new_deadline(math.inf), runner.process_until_done)
         runner.on_progress(scanner.scan.entities, scanner.scan.total)
     counts = scanner.scan.counts
-    if runner.interrupted or not scanner.end(runner.new_deadline(math.inf), runner.report):
+    if runner.interrupted or not (ended := scanner.end(runner.new_deadline(math.inf), runner.report)):
         raise HubwireError(f"{runtime.name}: the scan is unfinished. A run within the hour goes on with it.")
     while not runner.interrupted and runner.retry_due():
         pass
-    assert scanner.state.last is not None
     score = "; {:,} passing, {:,} failing, {:,} undecided".format(*counts) if runtime.alerts else ""
-    runner.tell(f"{runtime.name}: {scanner.state.last.entities:,} in scope{score}.")
-    if scanner.state.last.problem:
-        raise HubwireError(scanner.state.last.problem)
+    runner.tell(f"{runtime.name}: {ended.entities:,} in scope{score}.")
+    if ended.problem:
+        raise HubwireError(ended.problem)
