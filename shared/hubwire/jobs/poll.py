@@ -9,7 +9,6 @@ from hubwire.core.errors import PipelineStoppedError, describe
 from hubwire.core.outcome import Report
 from hubwire.jobs import lease
 from hubwire.jobs.poll_state import PollState, PollStores
-from hubwire.pipeline.batching import batch_size, batching_window
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.settlement import logging_outage
 from hubwire.pipeline.source import PollRequest, PollResult, ScheduledSource
@@ -34,11 +33,10 @@ def poll_source(runtime: Runtime, deadline: Deadline, report: Report) -> None:
     report.stopped = marks.stopped is not None
     if marks.why_halted or not (run_id := _take_lease(runtime, deadline, until)):
         return
-    request = PollRequest(
-        runtime, deadline, report, until, batch_size(runtime.plan), batching_window(runtime.plan)
-    )
     try:
-        result = cast(ScheduledSource, runtime.plan.source).poll(request)
+        result = cast(ScheduledSource, runtime.plan.source).poll(
+            PollRequest(runtime, deadline, report, until)
+        )
     except PipelineStoppedError:
         _release(runtime, run_id, "stopped")
         report.stopped = runtime.control.read().stopped is not None

@@ -79,9 +79,6 @@ class PollRequest(NamedTuple):
     report: Report
     until: float
     """The monotonic time after which no batch should begin, because the next call is about to take over."""
-    batch_size: int
-    window: int
-    """Seconds for which events should gather into one batch."""
 
 
 class PollResult(NamedTuple):

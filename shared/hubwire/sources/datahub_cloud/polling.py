@@ -12,6 +12,7 @@ from hubwire.core.errors import TransientError, UnavailableError
 from hubwire.core.record import Record
 from hubwire.core.retry import RetryPolicy
 from hubwire.pipeline.batch import process_batch
+from hubwire.pipeline.batching import batch_size, batching_window
 from hubwire.pipeline.page_progress import PageProgress, ProcessPage
 from hubwire.pipeline.runner import Runner
 from hubwire.pipeline.runtime import Runtime
@@ -31,12 +32,10 @@ _FIRST_CONTACT_TRIES = 3
 
 
 class _Poller:
-    def __init__(
-        self, runtime: Runtime, topics: list[str], batch_size: int, *, earliest: bool, local: bool
-    ) -> None:
-        file = runtime.plan.file
+    def __init__(self, runtime: Runtime, topics: list[str], *, earliest: bool, local: bool) -> None:
+        file, size = runtime.plan.file, batch_size(runtime.plan)
         self.settings = file.reader.read(SOURCE, DataHubCloudSource)
-        self.readers = [TopicReader(runtime, topic, batch_size) for topic in topics]
+        self.readers = [TopicReader(runtime, topic, size) for topic in topics]
         self._runtime = runtime
         self._services = PluginServices(file)
         self._earliest = earliest or file.lambda_settings.starting_position == "TRIM_HORIZON"
@@ -72,13 +71,11 @@ class _Poller:
 
 
 def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
-    runtime, deadline, report = request.runtime, request.deadline, request.report
-    clock, started_at = runtime.clock, runtime.clock.now()
+    runtime, deadline, report, until = request
+    clock, started_at, window = runtime.clock, runtime.clock.now(), batching_window(runtime.plan)
     # Slow pages may leave time for one topic only, so each minute another goes first.
     first = int(started_at // 60) % len(topics)
-    poller = _Poller(
-        runtime, topics[first:] + topics[:first], request.batch_size, earliest=False, local=False
-    )
+    poller = _Poller(runtime, topics[first:] + topics[:first], earliest=False, local=False)
     slowest_page, failures, succeeded = 0.0, 0, False
 
     def process(records: list[Record], progress: PageProgress) -> bool:
@@ -92,7 +89,7 @@ def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
         return True
 
     def time_left() -> float:
-        return min(request.until - clock.monotonic(), deadline.to_start() - slowest_page)
+        return min(until - clock.monotonic(), deadline.to_start() - slowest_page)
 
     while True:
         try:
@@ -104,7 +101,7 @@ def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
             log.warning("%s Polling again in %.1f s.", error, wait)
         else:
             failures, succeeded = 0, True
-            wait = 0 if poller.has_more else max(request.window, _PAUSE)
+            wait = 0 if poller.has_more else max(window, _PAUSE)
             if poller.idle_left() < wait:
                 break
         if wait >= time_left():
@@ -113,7 +110,7 @@ def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
     lags = [reader.lag for reader in poller.readers if reader.lag is not None]
     # A window of several minutes, such as a digest's, spans several calls of the schedule.
     rests = not (failures or poller.has_more)
-    return PollResult(sum(lags) if lags else None, started_at + request.window if rests else None)
+    return PollResult(sum(lags) if lags else None, started_at + window if rests else None)
 
 
 def poll_locally(runner: Runner, topics: list[str]) -> None:
@@ -122,7 +119,7 @@ def poll_locally(runner: Runner, topics: list[str]) -> None:
     for topic in topics if runner.dry_run else []:
         if position := Positions(runner.saved_state(), runtime.name).get(topic):
             Positions(runtime.consumer_state, runtime.name).set(topic, position)
-    poller = _Poller(runtime, topics, runner.batch_size, earliest=runner.from_beginning, local=True)
+    poller = _Poller(runtime, topics, earliest=runner.from_beginning, local=True)
     runner.tell(f"{runtime.name}: polling {', '.join(topics)}.")
     failures, answered = 0, False
     while not runner.interrupted:

@@ -147,7 +147,7 @@ class Timeline:
 
     def _scan(self) -> None:
         source = cast(ScheduledSource, self._runtime.plan.source)
-        request = PollRequest(self._runtime, self._deadline(), self._report, math.inf, batch_size=0, window=0)
+        request = PollRequest(self._runtime, self._deadline(), self._report, math.inf)
         try:
             result = source.poll(request)
         except (BatchFailedError, ConfigError):
