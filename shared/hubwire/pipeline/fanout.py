@@ -66,6 +66,11 @@ class FanOut:
         ]
         run_on_workers(jobs, while_waiting)
 
+    def fail(self, deliveries: list[BatchItem], failure: Failure) -> None:
+        for delivery in deliveries:
+            delivery.failure = failure
+        self.settlement.failed(deliveries)
+
     def _deliver_to(self, action: str, deliveries: list[BatchItem]) -> None:
         failed = [delivery for delivery in deliveries if delivery.failure]
         if not failed:
@@ -90,8 +95,7 @@ class FanOut:
             if not self.policy.may_park or len(runtime.actions) == 1 or runtime.dry_run:
                 raise
             # Failing the batch for one action's secret or constructor would hold up the others.
-            _fail(deliveries, replace(failure_of("action", error, runtime.redactor), transient=True))
-            self.settlement.failed(deliveries)
+            self.fail(deliveries, replace(failure_of("action", error, runtime.redactor), transient=True))
             return
         Delivery(destination, self.policy, runtime.receipts, self.deadline, self.settlement).run(deliveries)
 
@@ -171,8 +175,7 @@ def _park_stragglers(fan: FanOut, items: list[BatchItem]) -> None:
     if fan.policy.may_park and not fan.deadline.is_cut:
         left = _open_deliveries(items)
         if left and len({delivery.action for delivery in left}) < len(fan.runtime.actions):
-            _fail(left, _LEFT_BEHIND)
-            fan.settlement.failed(left)
+            fan.fail(left, _LEFT_BEHIND)
 
 
 def _open_deliveries(items: list[BatchItem]) -> list[BatchItem]:
@@ -183,8 +186,3 @@ def _open_deliveries(items: list[BatchItem]) -> list[BatchItem]:
         for delivery in item.deliveries or ()
         if not delivery.outcome
     ]
-
-
-def _fail(deliveries: list[BatchItem], failure: Failure) -> None:
-    for delivery in deliveries:
-        delivery.failure = failure
