@@ -125,19 +125,8 @@ def run_on_workers(jobs: Sequence[tuple[Worker | None, Work]], while_waiting: Wo
 
 
 def side_by_side(work: Work, count: int) -> None:
-    """Run `work` on this thread and on `count - 1` more; when all are done, raise what the first raised."""
-    raised: list[BaseException] = []
-    threads = [
-        threading.Thread(target=copy_context().run, args=[_collect_error, work, raised], daemon=True)
-        for _ in range(count - 1)
-    ]
-    for thread in threads:
-        thread.start()
-    _collect_error(work, raised)
-    for thread in threads:
-        thread.join()
-    if raised:
-        raise raised[0]
+    """Run `work` on `count - 1` new threads and on this one, as `run_on_workers` does."""
+    run_on_workers([*((Worker(), work) for _ in range(count - 1)), (None, work)], lambda: None)
 
 
 def _collect_error(work: Work, raised: list[BaseException]) -> None:
