@@ -18,7 +18,7 @@ from pydantic import (
 
 from hubwire.config.timing import Timing
 from hubwire.core.settings import StrictModel, seconds_in
-from hubwire.ops.outcomes import Period
+from hubwire.ops.outcomes import ChartRange
 from hubwire.plugins.api_settings import Address, Endpoint, Name, SourceApiSettings
 from hubwire.plugins.registry import SYNC_SOURCE, built_in_plugins
 
@@ -144,7 +144,7 @@ class PageQuery(StrictModel):
 
 
 class OutcomesQuery(StrictModel):
-    period: Period = "24h"
+    period: ChartRange = "24h"
 
 
 class Resume(StrictModel):

@@ -9,12 +9,12 @@ from hubwire.core.parallel import in_order
 from hubwire.ops.status import OperatedPipeline
 from hubwire.pipeline.history import Buckets, OutcomeHistory
 
-Period = Literal["3h", "24h", "7d"]
-STEPS: dict[Period, tuple[int, int]] = {"3h": (300, 36), "24h": (1800, 48), "7d": (10_800, 56)}
+ChartRange = Literal["3h", "24h", "7d"]
+STEPS: dict[ChartRange, tuple[int, int]] = {"3h": (300, 36), "24h": (1800, 48), "7d": (10_800, 56)}
 """The seconds in a step, and the number of steps."""
 
 
-def outcomes_over_time(target: OperatedPipeline, period: Period) -> Buckets:
+def outcomes_over_time(target: OperatedPipeline, period: ChartRange) -> Buckets:
     """Every step of the period, oldest first. The last one has not ended yet."""
     step, steps = STEPS[period]
     end = (int(target.clock.now()) // step + 1) * step
