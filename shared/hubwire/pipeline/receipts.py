@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hubwire.core.deadline import current_clock
 from hubwire.core.names import slug
 from hubwire.core.parallel import in_order
-from hubwire.stores.base import Key, State, StateItem, checked, read, update
+from hubwire.stores.base import Key, State, StateItem, read, read_many, update
 
 LIFETIME = 14 * 86_400
 _WRITERS = 16
@@ -23,9 +23,8 @@ class Receipts:
 
     def times(self, event_ids: Iterable[str]) -> dict[str, float | None]:
         """When each of those that have a receipt was sent. An earlier release's receipts have no time."""
-        ids = {self._key(event_id): event_id for event_id in event_ids}
-        stored = self._state.get_many(list(ids))
-        return {ids[key]: item.value.get("at") for key, item in stored.items() if checked(key, item).value}
+        stored = read_many(self._state, {self._key(event_id): event_id for event_id in event_ids})
+        return {event_id: receipt.get("at") for event_id, receipt in stored.items() if receipt}
 
     def store(self, event_ids: list[str]) -> None:
         self._unstored.update(event_ids)

@@ -112,6 +112,11 @@ def read(state: State, key: Key) -> StateItem:
     return checked(key, state.get(key))
 
 
+def read_many(state: State, names: Mapping[Key, T]) -> dict[T, Value]:
+    """Like `State.get_many`, with each value under its key's name."""
+    return {names[key]: checked(key, item).value for key, item in state.get_many(list(names)).items()}
+
+
 def checked(key: Key, entry: StateItem) -> StateItem:
     if entry.value.get("version", STATE_VERSION) > STATE_VERSION:
         raise NewerFormatError(f"The state item {key[0]}", entry.value["version"], STATE_VERSION)

@@ -18,7 +18,7 @@ from hubwire.core.names import slug
 from hubwire.core.redaction import Redactor
 from hubwire.jobs.sync.state import KEY_PREFIX, SyncStores
 from hubwire.plugins.registry import SYNC_SOURCE, load_plugin
-from hubwire.stores.base import Key, Value, checked, read, update
+from hubwire.stores.base import Key, Value, read, read_many, update
 from hubwire.stores.token_cipher import TokenCipher
 
 
@@ -57,11 +57,8 @@ class Definitions:
 
     def of(self, names: list[str]) -> dict[str, Definition]:
         """The definitions of those names that have ever been saved."""
-        by_key = {_key(name): name for name in names}
-        items = self.stores.state.get_many(list(by_key))
-        return {
-            by_key[key]: _definition(by_key[key], checked(key, item).value) for key, item in items.items()
-        }
+        saved = read_many(self.stores.state, {_key(name): name for name in names})
+        return {name: _definition(name, value) for name, value in saved.items()}
 
     def put(self, definition: Definition) -> None:
         """Store the next revision, or raise OutdatedError if another save came first."""

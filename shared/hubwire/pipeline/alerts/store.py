@@ -16,7 +16,7 @@ from hubwire.core.event import Event
 from hubwire.core.names import hex_digest, slug
 from hubwire.pipeline.alerts.history import extended
 from hubwire.pipeline.alerts.machine import RESOLVED, Alert
-from hubwire.stores.base import State, StateItem, Value, checked, read, update
+from hubwire.stores.base import State, StateItem, Value, checked, read, read_many, update
 
 LIFETIME = 30 * 86_400
 """Of what is resolved: longer than an event can stay parked."""
@@ -51,12 +51,8 @@ class AlertStore:
 
     def get_many(self, keys: Iterable[str]) -> dict[str, StoredAlert]:
         """Those that are not stored are left out."""
-        wanted = {(self.partition(key), "alert"): key for key in keys}
-        return {
-            wanted[place]: _parse(wanted[place], item.value)
-            for place, item in self.state.get_many(list(wanted)).items()
-            if checked(place, item).value
-        }
+        stored = read_many(self.state, {(self.partition(key), "alert"): key for key in keys})
+        return {key: _parse(key, value) for key, value in stored.items() if value}
 
     def change(
         self,
