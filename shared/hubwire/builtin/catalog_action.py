@@ -10,7 +10,7 @@ from pydantic import Field
 from hubwire.catalog.ledger import Ledger
 from hubwire.catalog.wants import Author
 from hubwire.catalog.wording import in_words
-from hubwire.catalog.writer import CatalogWriter, Change, WriteOptions
+from hubwire.catalog.writer import CatalogWriter, FactChange, WriteOptions
 from hubwire.core.aspects import is_key
 from hubwire.core.changes import stamp_of
 from hubwire.core.event import Event
@@ -61,7 +61,7 @@ class CatalogAction(ABC):
         self.react(writer, events)
 
     def preview(self, event: Event) -> str:
-        changes: list[Change] = []
+        changes: list[FactChange] = []
         self.react(self.writer(WriteOptions(dry_run=True, report=changes.extend)), [event])
         return "\n".join(map(in_words, changes)) or f"No change for {event.key}."
 

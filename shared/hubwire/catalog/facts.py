@@ -30,14 +30,14 @@ class Members:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _ColumnList:
     """A list of records, each known by its `fieldPath`."""
 
     shape: "_Shape"
 
 
 _Shape = Mapping[str, Any]
-"""By field: Members, _Columns, the shape of a record, or _NO_FACT. Any other field is one fact."""
+"""By field: Members, _ColumnList, the shape of a record, or _NO_FACT. Any other field is one fact."""
 
 _NO_FACT = object()
 
@@ -50,7 +50,7 @@ def _owner(owner: Aspect) -> str:
 
 _TAGS: _Shape = {TAG.field: Members(itemgetter(TAG.key))}
 _TERMS: _Shape = {TERM.field: Members(itemgetter(TERM.key)), "auditStamp": _NO_FACT}
-_COLUMNS = _Columns({"fieldPath": _NO_FACT, TAG.aspect: _TAGS, TERM.aspect: _TERMS})
+_COLUMNS = _ColumnList({"fieldPath": _NO_FACT, TAG.aspect: _TAGS, TERM.aspect: _TERMS})
 _PROPERTIES: _Shape = {"customProperties": {}}
 _SHAPES: dict[str, _Shape] = {
     TAG.aspect: _TAGS,
@@ -214,7 +214,7 @@ def merge_and_add(
 def _holder(aspect: str, path: Path) -> Any:
     part: Any = _SHAPES.get(aspect, {})
     for step in path[:-1]:
-        part = part.shape if isinstance(part, _Columns) else part.get(step)
+        part = part.shape if isinstance(part, _ColumnList) else part.get(step)
     return part
 
 
@@ -223,7 +223,7 @@ def _walk(shape: _Shape, value: Aspect, at: Path) -> Iterator[tuple[Path, Any]]:
         part = shape.get(field)
         if isinstance(part, Members):
             yield from (((*at, field, part.key(entry)), entry) for entry in content)
-        elif isinstance(part, _Columns):
+        elif isinstance(part, _ColumnList):
             for column in content:
                 yield from _walk(part.shape, column, (*at, field, column["fieldPath"]))
         elif isinstance(part, Mapping):
@@ -238,7 +238,7 @@ def _changed(shape: _Shape, value: Aspect, changes: Facts) -> Aspect:
         part = shape.get(field)
         if isinstance(part, Members):
             result[field] = _changed_members(part, value.get(field, []), inner)
-        elif isinstance(part, _Columns):
+        elif isinstance(part, _ColumnList):
             result[field] = _changed_columns(part.shape, value.get(field, []), inner)
         elif isinstance(part, Mapping):
             result[field] = _REQUIRED.get(field, {}) | _changed(part, value.get(field, {}), inner)

@@ -13,7 +13,7 @@ from uuid import uuid4
 from hubwire.catalog import old_journal
 from hubwire.catalog.facts import digest
 from hubwire.catalog.policy import SOFT_DELETED
-from hubwire.catalog.record import AspectRecord, Record, Role
+from hubwire.catalog.record import AspectRecord, Record, WriterRole
 from hubwire.catalog.wants import PIPELINE, Author
 from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError
@@ -113,14 +113,14 @@ class Ledger:
             urn
             for chunk in chunks(self.entities(), AT_ONCE)
             for urn, record in self.read(chunk).items()
-            if record.writers.get(writer) in (Role.SOURCE, Role.GONE)
+            if record.writers.get(writer) in (WriterRole.SOURCE, WriterRole.GONE)
             and SOFT_DELETED not in record.aspect("status").sent.get(writer, ())
         )
 
     def mark_gone(self, urns: Iterable[str]) -> None:
-        self.assign(urns, Role.GONE)
+        self.assign(urns, WriterRole.GONE)
 
-    def assign(self, urns: Iterable[str], role: Role) -> None:
+    def assign(self, urns: Iterable[str], role: WriterRole) -> None:
         writer = self.author.name
         for chunk in chunks(urns, AT_ONCE):
             records = self.read(chunk).values()

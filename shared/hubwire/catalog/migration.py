@@ -7,7 +7,7 @@ from typing import Any
 
 from hubwire.catalog.facts import digest, is_shared, list_of
 from hubwire.catalog.ledger import AT_ONCE
-from hubwire.catalog.record import WHOLE, Role
+from hubwire.catalog.record import WHOLE, WriterRole
 from hubwire.catalog.view import CatalogView
 from hubwire.catalog.wants import MIRROR, PARTIAL, Claim
 from hubwire.catalog.writer import CatalogWriter
@@ -41,7 +41,7 @@ def carry_over_memory(writer: CatalogWriter, blobs: Blobs, key: str) -> None:
         own = (
             urn for urn, notes in chunk if not (notes and all(note.get("aside") for note in notes.values()))
         )
-        writer.ledger.assign(own, Role.SOURCE)
+        writer.ledger.assign(own, WriterRole.SOURCE)
     if not (writer.options.dry_run or writer.ledger.dry_run):
         blobs.delete(key)
 

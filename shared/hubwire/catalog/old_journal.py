@@ -5,7 +5,7 @@ An entity's item is merged into its record when any writer next reads that, and 
 
 from collections.abc import Iterator
 
-from hubwire.catalog.record import AspectRecord, Intent, Layer, Line, Record, Role
+from hubwire.catalog.record import AspectRecord, Intent, Layer, Line, Record, WriterRole
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
@@ -58,7 +58,7 @@ def merged(record: Record, writer: str, journal: Value) -> Record:
         unsettled = [_intent(writer, intent) for intent in intents if intent["aspect"] == name]
         aspects[name] = AspectRecord(lines, {**known.sent, writer: ("",)}, (*known.intents, *unsettled))
     return record._replace(
-        aspects=aspects, writers={**record.writers, writer: Role.EDITOR}, carried_over=True
+        aspects=aspects, writers={**record.writers, writer: WriterRole.EDITOR}, carried_over=True
     )
 
 

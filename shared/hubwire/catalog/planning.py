@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from hubwire.catalog.facts import Path
 from hubwire.catalog.policy import Context, Decision, decide
-from hubwire.catalog.record import AspectRecord, Intent, Line, Record, Role, version_of
+from hubwire.catalog.record import AspectRecord, Intent, Line, Record, WriterRole, version_of
 from hubwire.catalog.view import CatalogView
 from hubwire.catalog.wants import Want
 from hubwire.core.aspects import Proposal, Stored, Write, is_key
@@ -17,7 +17,7 @@ _REWRITE_WINDOW = 600
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FactChange:
     urn: str
     aspect: str
     path: Path
@@ -26,7 +26,7 @@ class Change:
 
 
 @dataclass
-class Edit:
+class EntityEdit:
     record: Record
     """To be stored before the writes. It holds an intent for each written aspect."""
     is_new: bool
@@ -35,7 +35,7 @@ class Edit:
     """Whether the record differs from the stored one."""
     intent_id: str = ""
     writes: list[tuple[Write, Stored | None]] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[FactChange] = field(default_factory=list)
     fault: str | None = None
 
     @property
@@ -44,18 +44,18 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Planner:
+class EditPlanner:
     view: CatalogView
     run_id: str
     max_rewrites: int | None
     intent_id: str = field(default_factory=lambda: uuid4().hex[:16])
     """A planner makes one edit for each entity, so its edits can share an id."""
 
-    def edit(self, urn: str, wants: Mapping[str, list[Want]]) -> Edit:
+    def edit(self, urn: str, wants: Mapping[str, list[Want]]) -> EntityEdit:
         """`wants` are by aspect."""
         view, writer = self.view, self.view.ledger.author.name
         stored = record = view.record(urn)
-        edit = Edit(record, is_new=writer not in record.writers, intent_id=self.intent_id)
+        edit = EntityEdit(record, is_new=writer not in record.writers, intent_id=self.intent_id)
         from_source = gives_entity(wants)
         # If the entity was deleted, what is known of it does not apply to the new one.
         afresh = from_source and view.is_absent(urn, wants)
@@ -73,7 +73,7 @@ class Planner:
                 aspects[name] = new
         record = record._replace(aspects=aspects)
         if from_source or record != stored:
-            role = Role.SOURCE if from_source else record.writers.get(writer, Role.EDITOR)
+            role = WriterRole.SOURCE if from_source else record.writers.get(writer, WriterRole.EDITOR)
             record = record._replace(writers={**record.writers, writer: role})
         if not from_source and record != stored and record.created_at is None:
             record = record._replace(created_at=view.created_at(urn))
@@ -81,7 +81,12 @@ class Planner:
         return edit
 
     def _recorded(
-        self, edit: Edit, context: Context, stored: Stored | None, known: AspectRecord, decision: Decision
+        self,
+        edit: EntityEdit,
+        context: Context,
+        stored: Stored | None,
+        known: AspectRecord,
+        decision: Decision,
     ) -> AspectRecord:
         """Add a decision to the edit, and return the aspect's record as it must be before the write."""
         urn, aspect, writer = context.urn, context.aspect, context.author.name
@@ -96,7 +101,7 @@ class Planner:
         sent = ("",) if presumed else decision.sent
         edit.writes += [(write, stored) for write in decision.writes]
         for path, value in decision.changes.items():
-            edit.changes.append(Change(urn, aspect, path, self.view.facts(urn, aspect).get(path), value))
+            edit.changes.append(FactChange(urn, aspect, path, self.view.facts(urn, aspect).get(path), value))
             if self.max_rewrites:
                 lines[path] = self._counted(edit, decision.lines[path], context.now)
         if decision.writes and not is_key(aspect):
@@ -111,7 +116,7 @@ class Planner:
         is_involved = free or any(sent) or writer in known.sent
         return known.updated(free, {writer: sent}, version) if is_involved else known
 
-    def _counted(self, edit: Edit, line: Line, now: float) -> Line:
+    def _counted(self, edit: EntityEdit, line: Line, now: float) -> Line:
         """Count the edit's latest change as a rewrite, and refuse the edit if there are too many."""
         since, count = line.rewrites if line.rewrites[0] > now - _REWRITE_WINDOW else (now, 0)
         if self.max_rewrites and count >= self.max_rewrites:

@@ -27,7 +27,7 @@ from hubwire.catalog.record import WHOLE, AspectRecord, Layer, Line, Lines, Sent
 from hubwire.catalog.wants import PARTIAL, RELEASE, Author, Claim, Edits, Goal, Want
 from hubwire.core.aspects import Aspect, Proposal, ProposalKind, Semantics, Stored, Write, is_key
 
-Mode = Literal["events", "backfill", "undo"]
+WriteMode = Literal["events", "backfill", "undo"]
 
 REMOVED: Path = ("removed",)
 SOFT_DELETED = digest({"removed": True})
@@ -39,7 +39,7 @@ class Context(NamedTuple):
     urn: str
     aspect: str
     author: Author
-    mode: Mode = "events"
+    mode: WriteMode = "events"
     now: float = 0
     removals: Collection[tuple[str, str, Path]] = ()
     """The facts that events report as removed. The record may have no line for them."""

@@ -151,7 +151,7 @@ class AspectRecord(NamedTuple):
 _UNKNOWN = AspectRecord()
 
 
-class Role(StrEnum):
+class WriterRole(StrEnum):
     SOURCE = "source"
     """The writer's source has the entity."""
     GONE = "gone"
@@ -163,7 +163,7 @@ class Record(NamedTuple):
     urn: str
     aspects: Mapping[str, AspectRecord] = {}
     writers: Mapping[str, str] = {}
-    """Each writer's Role."""
+    """Each writer's WriterRole."""
     creator: str | None = None
     """The writer that brought the entity into DataHub."""
     revision: int = 0

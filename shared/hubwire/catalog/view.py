@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from hubwire.catalog.facts import Facts, Path, facts_of
 from hubwire.catalog.ledger import AT_ONCE, Ledger
-from hubwire.catalog.policy import Context, Mode, declines, observe
+from hubwire.catalog.policy import Context, WriteMode, declines, observe
 from hubwire.catalog.record import WHOLE, AspectRecord, Layer, Line, Record
 from hubwire.catalog.wants import Edits
 from hubwire.clients.datahub import DataHubClient
@@ -83,7 +83,7 @@ def edited_aspects(urn: str) -> tuple[str, ...]:
 
 
 class CatalogView(AspectReader):
-    def __init__(self, datahub: DataHubClient, ledger: Ledger, mode: Mode = "events") -> None:
+    def __init__(self, datahub: DataHubClient, ledger: Ledger, mode: WriteMode = "events") -> None:
         super().__init__(datahub)
         self.ledger = ledger
         self.mode = mode

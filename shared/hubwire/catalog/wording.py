@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 from hubwire.catalog.facts import is_member
-from hubwire.catalog.writer import Change
+from hubwire.catalog.writer import FactChange
 
 _LONGEST = 200
 
 
-def in_words(change: Change) -> str:
+def in_words(change: FactChange) -> str:
     sign = "+" if change.before is None else "-" if change.after is None else "~"
     place = " ".join(change.path)
     values = [_shown(fact) for fact in (change.before, change.after) if fact is not None]

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from hubwire.catalog.facts import is_shared
 from hubwire.catalog.ledger import Ledger
-from hubwire.catalog.planning import Change, Edit, Planner, gives_entity
-from hubwire.catalog.policy import REMOVED, Mode, is_sent
-from hubwire.catalog.record import Record, Role
+from hubwire.catalog.planning import EditPlanner, EntityEdit, FactChange, gives_entity
+from hubwire.catalog.policy import REMOVED, WriteMode, is_sent
+from hubwire.catalog.record import Record, WriterRole
 from hubwire.catalog.view import CatalogView, Place, edited_aspects, existence_aspects
 from hubwire.catalog.wants import RELEASE, Goal, Want
 from hubwire.clients.datahub import MAX_BYTES, MAX_PROPOSALS, DataHubClient
@@ -21,10 +21,10 @@ from hubwire.core.aspects import Proposal, ProposalKind, Stored, Write
 from hubwire.core.deadline import current_clock
 from hubwire.core.errors import HubwireError, PermanentError, TransientError
 
-__all__ = ["RELEASE", "CapReachedError", "CatalogWriter", "Change", "Goal", "WriteOptions", "batches"]
+__all__ = ["RELEASE", "CapReachedError", "CatalogWriter", "FactChange", "Goal", "WriteOptions", "batches"]
 
 T = TypeVar("T")
-Plan = Callable[[CatalogView], Iterable[Want]]
+WritePlan = Callable[[CatalogView], Iterable[Want]]
 Faults = dict[str, str]
 """Why entities were not written, by URN."""
 
@@ -38,12 +38,12 @@ class CapReachedError(HubwireError):
 
 @dataclass(frozen=True)
 class WriteOptions:
-    mode: Mode = "events"
+    mode: WriteMode = "events"
     """Values that an undo removed are added again only in `backfill` mode, which syncs use too."""
     dry_run: bool = False
     max_entities: float = math.inf
     """How many entities one writer may change."""
-    report: Callable[[list[Change]], None] = lambda _: None
+    report: Callable[[list[FactChange]], None] = lambda _: None
     """Receives each entity's changed facts, once they are written."""
     on_write: Callable[[Write, Stored | None], None] = lambda _write, _stored: None
     """Receives each write and the value that it replaced, once it is confirmed."""
@@ -60,7 +60,7 @@ class CatalogWriter:
     """Is called with the number of aspects about to be written, and may wait or raise."""
     _changed_entities: int = field(default=0, init=False)
 
-    def settle(self, plan: Plan) -> None:
+    def settle(self, plan: WritePlan) -> None:
         """Plan and write, and after a conflict read and plan again. A refusal is raised after the rest."""
         for _ in range(_ROUNDS):
             faults: Faults = {}
@@ -89,10 +89,10 @@ class CatalogWriter:
                 faults[urn] = f"DataHub refused {urn}: {conflicts[urn]}"
         # Time series go last. DataHub would store them first, and give a new entity default aspects, on
         # which our "must not exist" conditions would then fail.
-        points: dict[str, Edit] = {}
+        points: dict[str, EntityEdit] = {}
         for item in proposals:
             if item.kind is ProposalKind.TIME_SERIES and item.urn not in faults:
-                edit = points.setdefault(item.urn, Edit(Record(item.urn), is_new=False))
+                edit = points.setdefault(item.urn, EntityEdit(Record(item.urn), is_new=False))
                 edit.writes.append((Write(item.urn, item.aspect, item.value), None))
         for batch in _sized(points.values(), _values):
             faults |= self._commit(batch, faults)
@@ -109,7 +109,7 @@ class CatalogWriter:
                 record = view.record(urn)
                 stored = [name for name in view.aspects(urn) if view.stored(urn, name)]
                 others = (role for name, role in record.writers.items() if name != writer)
-                hides = bool(stored) and record.creator == writer and Role.SOURCE not in others
+                hides = bool(stored) and record.creator == writer and WriterRole.SOURCE not in others
                 for aspect in sorted(stored):
                     if not (hides and aspect == "status"):
                         yield Goal(urn, aspect, {}, complete=True)
@@ -119,7 +119,9 @@ class CatalogWriter:
         self.settle(goals)
         if not self.options.dry_run:
             records = self.ledger.read(urns)
-            self.ledger.mark_gone(urn for urn in urns if records[urn].writers.get(writer) == Role.SOURCE)
+            self.ledger.mark_gone(
+                urn for urn in urns if records[urn].writers.get(writer) == WriterRole.SOURCE
+            )
 
     def _due(self, proposals: list[Proposal], full: bool, view: CatalogView) -> Iterator[Proposal]:
         if full:
@@ -130,11 +132,11 @@ class CatalogWriter:
         for item in proposals:
             record = view.record(item.urn)
             known = record.aspect(item.aspect)
-            returns = item.from_source and record.writers.get(writer) != Role.SOURCE
+            returns = item.from_source and record.writers.get(writer) != WriterRole.SOURCE
             if returns or known.intents or not is_sent(item, known.sent.get(writer, ())):
                 yield item
 
-    def _attempt(self, plan: Plan, faults: Faults) -> tuple[Faults, bool]:
+    def _attempt(self, plan: WritePlan, faults: Faults) -> tuple[Faults, bool]:
         """Return the entities that met a conflict, and whether the cap left any out."""
         view = CatalogView(self.datahub, self.ledger, self.options.mode)
         planned = list(plan(view))
@@ -142,7 +144,7 @@ class CatalogWriter:
         wants = _loaded(view, planned)
         if any(isinstance(want, Proposal) and want.plan for want in planned):
             wants = _loaded(view, _expanded(view, planned))
-        planner = Planner(view, self.run_id, self.max_rewrites)
+        planner = EditPlanner(view, self.run_id, self.max_rewrites)
         edits = [planner.edit(urn, aspects) for urn, aspects in wants.items()]
         faults |= {edit.urn: edit.fault for edit in edits if edit.fault}
         due = [edit for edit in edits if (edit.writes or edit.is_recorded) and not edit.fault]
@@ -152,14 +154,14 @@ class CatalogWriter:
             conflicts |= self._commit(batch, faults)
         return conflicts, len(allowed) < len(due)
 
-    def _within_cap(self, edits: list[Edit]) -> list[Edit]:
+    def _within_cap(self, edits: list[EntityEdit]) -> list[EntityEdit]:
         changing = [edit for edit in edits if edit.changes]
         remaining = self.options.max_entities - self._changed_entities
         if len(changing) <= remaining:
             return edits
         return [edit for edit in edits if not edit.changes] + changing[: int(remaining)]
 
-    def _commit(self, edits: list[Edit], faults: Faults) -> Faults:
+    def _commit(self, edits: list[EntityEdit], faults: Faults) -> Faults:
         """Write the edits, and return those that met a conflict."""
         if self.options.dry_run:
             if self.ledger.dry_run:
@@ -192,7 +194,9 @@ class CatalogWriter:
             self._report([ready[urn] for urn, written in outcomes.items() if written])
         return conflicts
 
-    def _write(self, edits: list[Edit], outcomes: dict[str, bool], faults: Faults, conflicts: Faults) -> None:
+    def _write(
+        self, edits: list[EntityEdit], outcomes: dict[str, bool], faults: Faults, conflicts: Faults
+    ) -> None:
         """All at once, or after a refusal one by one. `outcomes` says whether each was written, if known."""
         if not edits:
             return
@@ -220,7 +224,7 @@ class CatalogWriter:
         else:
             outcomes |= dict.fromkeys(urns, True)
 
-    def _report(self, edits: list[Edit]) -> None:
+    def _report(self, edits: list[EntityEdit]) -> None:
         for edit in edits:
             for write, stored in edit.writes:
                 self.options.on_write(write, stored)
@@ -272,7 +276,7 @@ def _waves(proposals: Iterable[Proposal]) -> Iterable[list[Proposal]]:
     return waves.values()
 
 
-def _values(edit: Edit) -> list[object]:
+def _values(edit: EntityEdit) -> list[object]:
     return [write.value for write, _ in edit.writes]
 
 

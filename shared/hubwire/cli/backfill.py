@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from hubwire.catalog.wording import in_words
-from hubwire.catalog.writer import CapReachedError, Change, WriteOptions
+from hubwire.catalog.writer import CapReachedError, FactChange, WriteOptions
 from hubwire.cli.session import print_json, printable, progress_bar
 from hubwire.cli.targets import ActionName, Apply, CommonOptions, PipelinePath
 from hubwire.core.errors import HubwireError
@@ -110,12 +110,12 @@ class _Printer:
         self.changes = 0
         self._shown: dict[int, None] = {}
 
-    def show(self, changes: list[Change]) -> None:
+    def show(self, changes: list[FactChange]) -> None:
         for change in changes if self._options.apply else filter(self._is_new, changes):
             self.changes += 1
             print_change(change, as_json=self._options.as_json)
 
-    def _is_new(self, change: Change) -> bool:
+    def _is_new(self, change: FactChange) -> bool:
         """In a dry run, a container's change comes up again with each page of its datasets."""
         name = hash((change.urn, change.aspect, change.path))
         is_new = self._shown.pop(name, True) is not None
@@ -125,7 +125,7 @@ class _Printer:
         return is_new
 
 
-def print_change(change: Change, *, as_json: bool) -> None:
+def print_change(change: FactChange, *, as_json: bool) -> None:
     if as_json:
         print_json(asdict(change))
     else:

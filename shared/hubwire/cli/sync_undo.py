@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from hubwire.catalog.writer import Change, WriteOptions
+from hubwire.catalog.writer import FactChange, WriteOptions
 from hubwire.cli.backfill import print_change
 from hubwire.cli.session import print_json, progress_bar
 from hubwire.cli.sync_operate import Name, stores_for
@@ -32,7 +32,7 @@ def undo(sync: Name, apply: Apply = False, *, options: CommonOptions) -> None:
     file, stores = _find(options, sync, read_only=not apply)
     totals: Counter[str] = Counter(examined=0, changes=0, soft_deleted=0)
 
-    def show(changes: list[Change]) -> None:
+    def show(changes: list[FactChange]) -> None:
         for change in changes:
             totals["changes"] += 1
             totals["soft_deleted"] += change.aspect == "status" and change.after is True

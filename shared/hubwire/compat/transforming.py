@@ -33,11 +33,11 @@ from hubwire.compat.staging import Staging, is_shared_list
 from hubwire.core.aspects import Aspect, Proposal, ProposalKind, Semantics, empty_value, entity_type
 
 _HISTORIES = "hubwire"
-"""The key in an envelope's metadata under which each aspect has its History."""
+"""The key in an envelope's metadata under which each aspect has its AspectHistory."""
 
 
 @dataclass(frozen=True)
-class History:
+class AspectHistory:
     """What is known of an aspect on its way through the transformers."""
 
     original: Proposal | None = None
@@ -54,8 +54,8 @@ def traced(envelope: Any, originals: Mapping[tuple[str, str], Proposal]) -> Any:
     if isinstance(record, ControlRecord):
         return envelope
     if getattr(record, "changeType", None) == "PATCH" and (added := _added_by(proposals_in(record)[0])):
-        record, history = as_record(added), History(semantics=Semantics.PATCH, is_partial=True)
-    histories = {place[1]: history or History(originals.get(place)) for place in places_in(record)}
+        record, history = as_record(added), AspectHistory(semantics=Semantics.PATCH, is_partial=True)
+    histories = {place[1]: history or AspectHistory(originals.get(place)) for place in places_in(record)}
     return RecordEnvelope(record, envelope.metadata | {_HISTORIES: histories})
 
 
@@ -77,7 +77,7 @@ def proposals_from(envelope: Any) -> Iterator[tuple[Proposal, bool]]:
         yield _finished(proposal, history), joins
 
 
-def _finished(proposal: Proposal, history: History) -> Proposal:
+def _finished(proposal: Proposal, history: AspectHistory) -> Proposal:
     aspect, original = proposal.aspect, history.original
     if original and proposal.kind is ProposalKind.STATE:
         # It keeps what the SDK's record has no place for, such as the source's way of merging.
@@ -156,7 +156,7 @@ class GuardedTransformer:
                 seen["mcp"].aspect = None
 
     def _annotated(
-        self, envelope: Any, known: Mapping[tuple[str, str], History], given: Mapping[str, Proposal]
+        self, envelope: Any, known: Mapping[tuple[str, str], AspectHistory], given: Mapping[str, Proposal]
     ) -> Any:
         if isinstance(envelope.record, ControlRecord):
             return envelope
@@ -173,7 +173,7 @@ class GuardedTransformer:
             histories[aspect] = history
         return RecordEnvelope(envelope.record, envelope.metadata | {_HISTORIES: histories})
 
-    def _judge(self, record: Any, aspect: str, history: History, before: Any) -> History:
+    def _judge(self, record: Any, aspect: str, history: AspectHistory, before: Any) -> AspectHistory:
         """Remove from a result what the sync must not write, and decide how the rest is merged."""
         rule, result = self._rule, proposals_in(record, aspect)[-1]
         if result.kind is not ProposalKind.STATE or (self._aspect is None and result.value == before):
@@ -253,7 +253,7 @@ class GuardedTransformer:
         return added | difference(aspect, seen, apply_patch(aspect, seen, proposal.value))
 
 
-_NEW = History(from_source=False, is_partial=True)
+_NEW = AspectHistory(from_source=False, is_partial=True)
 
 
 def _combined(earlier: Semantics | None, rule: Rule) -> Semantics:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from hubwire.builtin.catalog_action import CatalogAction
 from hubwire.builtin.messages.notifier import Notifier
 from hubwire.catalog.wording import in_words
-from hubwire.catalog.writer import Change, WriteOptions
+from hubwire.catalog.writer import FactChange, WriteOptions
 from hubwire.core import jsonio
 from hubwire.core.aspects import is_key
 from hubwire.core.errors import ConfigError, PermanentError, UnavailableError
@@ -164,7 +164,7 @@ class Forecast:
 
     def _changed(self, events: list[Event]) -> set[str]:
         """The entities that these events would change."""
-        changes: list[Change] = []
+        changes: list[FactChange] = []
         if events and isinstance(self._plugin, CatalogAction):
             self._plugin.react(self._plugin.writer(WriteOptions(dry_run=True, report=changes.extend)), events)
         # Creating a tag that does not exist yet is no change of an entity in scope.

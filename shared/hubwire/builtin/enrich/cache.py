@@ -71,7 +71,7 @@ _NAME_FIELDS = {
 _USUAL_NAME_FIELDS = ("displayName", "name", "title")
 
 
-class _Entry(NamedTuple):
+class _CachedEntity(NamedTuple):
     expires_at: float
     aspects: dict[str, Any]
     details: frozenset[str]
@@ -80,7 +80,7 @@ class _Entry(NamedTuple):
 class EntityCache:
     def __init__(self, services: PluginServices) -> None:
         self._services = services
-        self._known: dict[str, _Entry] = {}
+        self._known: dict[str, _CachedEntity] = {}
         self._scan: Any = None
         """The time of the last batch's scan."""
         self._scanned: set[str] = set()
@@ -117,7 +117,7 @@ class EntityCache:
             for by_urn in in_order(partial(self._essentials, details), reads, _READS_AT_ONCE):
                 expires_at = self._services.now() + MAX_AGE
                 for urn, aspects in by_urn.items():
-                    self._known[urn] = _Entry(expires_at, aspects, details)
+                    self._known[urn] = _CachedEntity(expires_at, aspects, details)
 
     def _essentials(
         self, details: frozenset[str], wanted: dict[str, tuple[str, ...]]

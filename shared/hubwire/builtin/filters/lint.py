@@ -13,7 +13,7 @@ from hubwire.core.event import CHANGE_LOG, CLOUD_EVENT, FIELDS, OWNER_CATEGORIES
 from hubwire.core.labels import TAG, TERM
 from hubwire.core.names import suggest
 
-Finding = tuple[KeyPath, str]
+LintFinding = tuple[KeyPath, str]
 """The key within the linted settings, and the warning."""
 
 _MATCH = "The `match` filter"
@@ -27,7 +27,7 @@ _ARRAYS = (
 _PATTERN = re.compile(r"\*|^\^|\$$|\\[.dw]|\.\+")
 
 
-def lint_predicate(event_types: list[str], predicate: dict[Any, Any], at: KeyPath) -> Iterator[Finding]:
+def lint_predicate(event_types: list[str], predicate: dict[Any, Any], at: KeyPath) -> Iterator[LintFinding]:
     open_ended = not event_types or any(name == CLOUD_EVENT or name not in FIELDS for name in event_types)
     known = frozenset().union(*(FIELDS.get(name, ()) for name in event_types))
     for key, value in predicate.items():
@@ -42,7 +42,7 @@ def lint_predicate(event_types: list[str], predicate: dict[Any, Any], at: KeyPat
             yield from (((*at, *path), message) for path, message in _lint_value((key,), value))
 
 
-def _lint_value(at: KeyPath, value: Any) -> Iterator[Finding]:
+def _lint_value(at: KeyPath, value: Any) -> Iterator[LintFinding]:
     if at[-1] in _ARRAYS and "value" in at and value is not None:
         yield at, f"is an array, which this filter cannot look into, so it never matches. {_MATCH} can."
     elif isinstance(value, dict):
@@ -83,7 +83,7 @@ def _lint_scalar(at: KeyPath, value: Any) -> str | None:
     return None
 
 
-def lint_match(match: Match) -> Iterator[Finding]:
+def lint_match(match: Match) -> Iterator[LintFinding]:
     for clause in clauses_of(match):
         for comparison in clause.comparisons.values():
             if not (comparison.values or comparison.globs or comparison.regexes):
@@ -93,7 +93,7 @@ def lint_match(match: Match) -> Iterator[Finding]:
                 yield comparison.at, f"{text} is compared as plain text. {hint}"
 
 
-def lint_event_types(entries: dict[str, EventPredicates], written: dict[str, Any]) -> Iterator[Finding]:
+def lint_event_types(entries: dict[str, EventPredicates], written: dict[str, Any]) -> Iterator[LintFinding]:
     """`written` is the file's own form of `entries`, in which an entry may be null."""
     for event_type, entry in entries.items():
         at = ("filter", event_type)

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from hubwire.builtin.filters.paths import UNKNOWN, parse_path, values_at
 from hubwire.builtin.filters.required import IMPOSSIBLE, Required, all_of, any_of, one_of
 from hubwire.config.document import KeyPath
-from hubwire.core.changes import added_and_removed, stamp_of, subject_of
+from hubwire.core.changes import Body, added_and_removed, stamp_of, subject_of
 from hubwire.core.event import (
     CHANGE_LOG,
     CLOUD_EVENT,
@@ -30,8 +30,7 @@ from hubwire.core.settings import OneOrMore, StrictModel, as_list
 from hubwire.core.subjects import assets_of
 from hubwire.plugins.contract import Services
 
-Body = dict[str, Any]
-Condition = Callable[[str, Body], bool | None]
+CompiledCondition = Callable[[str, Body], bool | None]
 Getter = Callable[[str, Body], list[Any]]
 
 _UNREAD = dict.fromkeys(FIELDS[CHANGE_LOG] - LEADING_FIELDS, UNKNOWN)
@@ -207,8 +206,8 @@ def _tests(match: Match) -> list[tuple[str, Getter, ValueTest]]:
     return terms + [(f"where.{path}", _path(path), test) for path, test in match.where.items()]
 
 
-def _compile(match: Match) -> Condition:
-    parts: list[Condition] = []
+def _compile(match: Match) -> CompiledCondition:
+    parts: list[CompiledCondition] = []
     if (types := match.event_type) is not None:
         parts.append(lambda event_type, body: event_type in types)
     parts += [_compile_test(getter, test) for _, getter, test in _tests(match)]
@@ -232,7 +231,7 @@ def _combine(decisive: bool, verdicts: Iterable[bool | None]) -> bool | None:
     return result
 
 
-def _compile_test(getter: Getter, test: ValueTest) -> Condition:
+def _compile_test(getter: Getter, test: ValueTest) -> CompiledCondition:
     # The flag keeps true apart from 1.
     equal = {(value, isinstance(value, bool)) for value in test.equals or []}
     patterns = [*test.regex, *map(from_glob, test.glob)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from hubwire.core import jsonio
 
-Steps = tuple[str | int, ...]
+PathSteps = tuple[str | int, ...]
 
 UNKNOWN: Any = object()
 """Stands for a field that has not been read."""
@@ -13,14 +13,14 @@ UNKNOWN: Any = object()
 _STEP = re.compile(r"""(?:^|\.)([^.\[\]]+)|\[(\d+)\]|\["([^"]*)"\]|\[\*?\]""")
 
 
-def parse_path(path: str) -> Steps:
+def parse_path(path: str) -> PathSteps:
     steps = list(_STEP.finditer(path))
     if not steps or "".join(step[0] for step in steps) != path:
         raise ValueError(f'{path!r} is not a path like a.b, a[0] or a["b.c"]')
     return tuple(int(step[2]) if step[2] else step[1] or step[3] for step in steps if step.lastindex)
 
 
-def values_at(value: Any, steps: Steps) -> list[Any]:
+def values_at(value: Any, steps: PathSteps) -> list[Any]:
     """Every value that is there and not null."""
     # A loop, because JSON text inside JSON text can nest deeper than Python recurses.
     values, pending = [], [(value, steps)]

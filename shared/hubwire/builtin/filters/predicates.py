@@ -10,8 +10,8 @@ from typing import Any
 from hubwire.core import jsonio
 from hubwire.core.mismatch import ABSENT, Mismatch
 
-Check = Callable[[Any], bool]
-Predicate = list[tuple[Any, Check]]
+ValueCheck = Callable[[Any], bool]
+Predicate = list[tuple[Any, ValueCheck]]
 
 
 def compile_predicate(expected: dict[Any, Any]) -> Predicate:
@@ -38,7 +38,7 @@ def mismatches(expected: dict[Any, Any], values: dict[Any, Any], prefix: str = "
             yield Mismatch(f"{prefix}{key}", wanted, values.get(key, ABSENT))
 
 
-def _compile(expected: Any) -> Check:
+def _compile(expected: Any) -> ValueCheck:
     if isinstance(expected, list):
         choices = frozenset(choice for choice in expected if isinstance(choice, str))
         return lambda actual: isinstance(actual, str) and actual in choices

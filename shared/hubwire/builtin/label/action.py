@@ -12,7 +12,7 @@ from hubwire.builtin.label.settings import LabelSettings
 from hubwire.builtin.policy_action import PolicyAction, given_aspects
 from hubwire.catalog.facts import Facts
 from hubwire.catalog.view import AspectReader, CatalogView, Slot, edited_aspects, existence_aspects
-from hubwire.catalog.writer import CapReachedError, CatalogWriter, Change, Goal, Plan
+from hubwire.catalog.writer import CapReachedError, CatalogWriter, FactChange, Goal, WritePlan
 from hubwire.config.document import KeyPath
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.reader import SettingsReader
@@ -134,12 +134,12 @@ class LabelAction(PolicyAction):
             elif not self._settle_within_cap(writer, plan, scan):
                 self._report_cap([causes[urn] for urn in part])
 
-    def _settle_within_cap(self, writer: CatalogWriter, plan: Plan, scan: int) -> bool:
+    def _settle_within_cap(self, writer: CatalogWriter, plan: WritePlan, scan: int) -> bool:
         """False if the scan has changed as many entities as it may, and some are left."""
         services = self._services
         key = f"{slug(services.pipeline)}#label-changes#{services.action}", str(scan)
         count = read(services.store, key)
-        changed: list[list[Change]] = []
+        changed: list[list[FactChange]] = []
         left = max(self._config.max_changes - count.value.get("changed", 0), 0)
         options = replace(writer.options, max_entities=left, report=changed.append)
         try:

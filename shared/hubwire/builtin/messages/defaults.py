@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hubwire.builtin.expressions.columns import columns_of
-from hubwire.builtin.messages.rich import Line, RichText, Span, line_of, web_link
+from hubwire.builtin.messages.rich import RichText, TextLine, TextSpan, line_of, web_link
 from hubwire.builtin.messages.sentences import sentence_of
 from hubwire.core.event import Event
 from hubwire.core.plurals import count
@@ -16,7 +16,7 @@ _KINDS = {"dataJob": "job", "dataFlow": "pipeline", "mlModel": "model", "mlFeatu
 
 def default_body(event: Event) -> RichText:
     sentence, columns = sentence_of(event), columns_of(event)
-    changes: list[list[str | Span]] = [["Dropped ", _code(name)] for name in columns["dropped"]]
+    changes: list[list[str | TextSpan]] = [["Dropped ", _code(name)] for name in columns["dropped"]]
     for column in columns["retyped"]:
         name, old, new = (_code(column[key]) for key in ("name", "from", "to"))
         changes.append(["Changed ", name, " from ", old, " to ", new])
@@ -66,16 +66,16 @@ def cap_note(events: list[Event]) -> str:
     return " ".join(notes)
 
 
-def _code(text: str) -> Span:
-    return Span(text, code=True)
+def _code(text: str) -> TextSpan:
+    return TextSpan(text, code=True)
 
 
-def _asset(asset: dict[str, Any]) -> list[str | Span]:
-    name = Span(str(asset.get("name") or asset["urn"]), link=web_link(asset.get("link")))
+def _asset(asset: dict[str, Any]) -> list[str | TextSpan]:
+    name = TextSpan(str(asset.get("name") or asset["urn"]), link=web_link(asset.get("link")))
     return [name, f" ({_KINDS.get(kind, kind)})"] if (kind := asset.get("type")) else [name]
 
 
-def _bullets(items: list[list[str | Span]]) -> list[Line]:
+def _bullets(items: list[list[str | TextSpan]]) -> list[TextLine]:
     if (rest := len(items) - MAX_LISTED) > 0:
         items = [*items[:MAX_LISTED], [f"and {rest:,} more"]]
     return [line_of(*pieces, bullet=True) for pieces in items]

@@ -6,7 +6,7 @@ from typing import Any
 
 from hubwire.builtin.messages.defaults import affected_assets, alert_prefix, cap_note
 from hubwire.builtin.messages.message import Message, cut, one_line
-from hubwire.builtin.messages.rich import Span, line_of, plain_text, web_link
+from hubwire.builtin.messages.rich import TextSpan, line_of, plain_text, web_link
 from hubwire.builtin.messages.sentences import Sentence, sentence_of
 from hubwire.core import jsonio
 from hubwire.core.event import Event
@@ -36,7 +36,7 @@ def policy_digest(event: Event, policy: str, link: str | None) -> Message:
     """Lists everything that fails for one recipient. The title counts what a service's limit cuts off."""
     lines = event.meta["digest_lines"]
     title = f"{count(len(lines), 'asset')} {'fails' if len(lines) == 1 else 'fail'} the policy {policy}"
-    bullets = [line_of(Span(line["text"], link=line["link"]), bullet=True) for line in lines]
+    bullets = [line_of(TextSpan(line["text"], link=line["link"]), bullet=True) for line in lines]
     return Message(
         event.id, title, (line_of(f"{title}:"), *bullets), link, tuple(event.meta["digest_to"]), event
     )

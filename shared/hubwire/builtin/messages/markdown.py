@@ -12,7 +12,16 @@ from urllib.parse import quote
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from hubwire.builtin.messages.rich import Line, OwnText, RichText, Span, encodable, merged, spans_of, web_link
+from hubwire.builtin.messages.rich import (
+    OwnText,
+    RichText,
+    TextLine,
+    TextSpan,
+    encodable,
+    merged,
+    spans_of,
+    web_link,
+)
 
 _OPEN, _CLOSE = "\ue000", "\ue001"
 """Private-use characters, which Markdown treats as letters."""
@@ -36,8 +45,8 @@ _PARSER = _Parser("zero").enable(["list", "emphasis", "link", "backticks", "esca
 
 def parse_markdown(parts: list[str]) -> RichText:
     source, values = _with_placeholders(parts)
-    lines: list[Line] = []
-    start = Line()
+    lines: list[TextLine] = []
+    start = TextLine()
     numbers: list[int | None] = []
     for token in _PARSER.parse(source):
         if token.type in ("bullet_list_open", "ordered_list_open"):
@@ -46,15 +55,15 @@ def parse_markdown(parts: list[str]) -> RichText:
             numbers.pop()
         elif token.type == "list_item_open":
             number = numbers[-1]
-            start, numbers[-1] = Line((), number is None, number), None if number is None else number + 1
+            start, numbers[-1] = TextLine((), number is None, number), None if number is None else number + 1
         elif token.type == "list_item_close":
-            start = Line()
+            start = TextLine()
         elif token.type == "inline":
             if lines and not (numbers or lines[-1].marker):
-                lines.append(Line())
+                lines.append(TextLine())
             if spans := merged(_spans(token.children or [], values)):
                 lines.append(replace(start, spans=spans))
-            start = Line()
+            start = TextLine()
     return tuple(lines)
 
 
@@ -78,7 +87,7 @@ def _with_placeholders(parts: list[str]) -> tuple[str, list[str]]:
     return "".join(source), values
 
 
-def _spans(tokens: list[Token], values: list[str]) -> Iterator[Span]:
+def _spans(tokens: list[Token], values: list[str]) -> Iterator[TextSpan]:
     open_tags: Counter[str] = Counter()
     link = None
     for token in tokens:

@@ -12,7 +12,7 @@ from hubwire.builtin.messages.defaults import alert_prefix, cap_note, default_bo
 from hubwire.builtin.messages.digest import digest_of, policy_digest, policy_line
 from hubwire.builtin.messages.message import Message
 from hubwire.builtin.messages.names import NameLookup
-from hubwire.builtin.messages.rich import Line, RichText, Span, line_of, merged, plain_text, spans_of
+from hubwire.builtin.messages.rich import RichText, TextLine, TextSpan, line_of, merged, plain_text, spans_of
 from hubwire.builtin.messages.sentences import known_assets, sentence_of
 from hubwire.builtin.messages.templates import Template, render, render_parts, template_uses
 from hubwire.core.changes import SYSTEM_ACTOR, stamp_of
@@ -144,7 +144,7 @@ class Notifier(ABC):
             raise PermanentError("The template gave no text, and an empty message cannot be sent.")
         # Every line of a policy's digest is a firing alert.
         if not self._policy_digests and (prefix := _prefix(template, event)):
-            first, *rest = (Line(), *body) if body[0].marker else body
+            first, *rest = (TextLine(), *body) if body[0].marker else body
             body = (line_of(prefix, *first.spans), *rest)
         link = event.meta.get("entity", {}).get("link")
         if self._config.base_url and (assets := known_assets(event)):
@@ -162,7 +162,7 @@ class Notifier(ABC):
             from hubwire.builtin.messages.markdown import parse_markdown
 
             return parse_markdown(parts)
-        spans = list(merged(span for part in parts for span in spans_of(part))) or [Span("")]
+        spans = list(merged(span for part in parts for span in spans_of(part))) or [TextSpan("")]
         spans[0] = replace(spans[0], text=spans[0].text.lstrip())
         spans[-1] = replace(spans[-1], text=spans[-1].text.rstrip())
         return (line_of(*spans),)

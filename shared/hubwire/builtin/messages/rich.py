@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-Recipient = Mapping[str, Any]
-FindId = Callable[[Recipient], str | None]
+Addressee = Mapping[str, Any]
+FindId = Callable[[Addressee], str | None]
 """Gives a recipient's id in a service, or None if the service does not know them."""
 
 MAX_LINK_LENGTH = 2000
@@ -17,18 +17,18 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s/<>\\][^\s<>\\]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Span:
+class TextSpan:
     text: str
     bold: bool = False
     italic: bool = False
     code: bool = False
     link: str | None = None
-    mention: Recipient | None = None
+    mention: Addressee | None = None
 
 
 @dataclass(frozen=True)
-class Line:
-    spans: tuple[Span, ...] = ()
+class TextLine:
+    spans: tuple[TextSpan, ...] = ()
     bullet: bool = False
     number: int | None = None
 
@@ -42,7 +42,7 @@ class Line:
         return "bullet" if self.bullet else "text" if self.number is None else "ordered"
 
 
-RichText = tuple[Line, ...]
+RichText = tuple[TextLine, ...]
 
 
 class _TypedOutput(str):
@@ -63,35 +63,35 @@ class Mention(_TypedOutput):
     """What the `mention` filter gives. Wherever only text will do, it is the recipients' names."""
 
     __slots__ = ("spans",)
-    spans: list[Span]
+    spans: list[TextSpan]
 
 
 def mention(owners: Any) -> Mention:
     """The template filter, for one owner or several."""
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     for owner in [owners] if isinstance(owners, Mapping | str) else owners or []:
         if not (isinstance(owner, Mapping) and "urn" in owner):
             raise ValueError("mention needs an owner or a list of owners, such as item or entity.owners")
-        spans += [Span(", "), Span(encodable(f"@{owner.get('name') or owner['urn']}"), mention=owner)]
+        spans += [TextSpan(", "), TextSpan(encodable(f"@{owner.get('name') or owner['urn']}"), mention=owner)]
     result = Mention("".join(span.text for span in spans[1:]))
     result.spans = spans[1:]
     return result
 
 
-def spans_of(value: str) -> list[Span]:
+def spans_of(value: str) -> list[TextSpan]:
     if isinstance(value, Mention):
         return value.spans
-    return [Span(encodable(value))] if value else []
+    return [TextSpan(encodable(value))] if value else []
 
 
-def line_of(*pieces: str | Span, bullet: bool = False) -> Line:
-    spans = (Span(piece) if isinstance(piece, str) else piece for piece in pieces)
-    return Line(merged(replace(span, text=encodable(span.text)) for span in spans), bullet)
+def line_of(*pieces: str | TextSpan, bullet: bool = False) -> TextLine:
+    spans = (TextSpan(piece) if isinstance(piece, str) else piece for piece in pieces)
+    return TextLine(merged(replace(span, text=encodable(span.text)) for span in spans), bullet)
 
 
-def merged(spans: Iterable[Span]) -> tuple[Span, ...]:
+def merged(spans: Iterable[TextSpan]) -> tuple[TextSpan, ...]:
     """Join neighbours that look alike, and drop empty spans, which the services refuse."""
-    runs: list[tuple[Span, list[str]]] = []
+    runs: list[tuple[TextSpan, list[str]]] = []
     for span in spans:
         if span.text:
             look = replace(span, text="")
@@ -114,13 +114,13 @@ def web_link(address: str | None) -> str | None:
 
 
 def is_formatted(body: RichText) -> bool:
-    return any(line.marker or any(span != Span(span.text) for span in line.spans) for line in body)
+    return any(line.marker or any(span != TextSpan(span.text) for span in line.spans) for line in body)
 
 
 def plain_text(body: RichText, *, addresses: bool = False) -> str:
     """With `addresses`, a link's address follows its text."""
 
-    def text_of(span: Span) -> str:
+    def text_of(span: TextSpan) -> str:
         shown = addresses and span.link and span.link != span.text
         return f"{span.text} ({span.link})" if shown else span.text
 
@@ -138,7 +138,7 @@ def shortened(body: RichText, length: int) -> RichText:
         for index, span in enumerate(line.spans):
             if len(span.text) > length:
                 start = replace(span, text="" if span.mention else span.text[: max(length, 0)])
-                spans = merged([*line.spans[:index], start, Span("…")])
+                spans = merged([*line.spans[:index], start, TextSpan("…")])
                 return (*body[:line_index], replace(line, spans=spans))
             length -= len(span.text)
         length -= 1

@@ -206,7 +206,7 @@ class _Propagation(CatalogAction):
     def _value(self, lineage: Lineage, name: str) -> PropagatedValue: ...
 
 
-class _LabelSettings(PropagationSettings):
+class _LabelPropagationSettings(PropagationSettings):
     relationships: Directions = Field(
         [Direction.DOWNSTREAM, Direction.SIBLING], min_length=1, description="The edges to follow."
     )
@@ -219,7 +219,7 @@ class _LabelPropagation(_Propagation):
     kind: ClassVar[LabelKind]
     default_event_types = (ENTITY_CHANGE,)
 
-    def __init__(self, config: _LabelSettings, services: PluginServices) -> None:
+    def __init__(self, config: _LabelPropagationSettings, services: PluginServices) -> None:
         super().__init__(config, services, config.relationships)
         self._selected: dict[str, bool] = {}
         self._selected_at = 0.0
@@ -264,7 +264,7 @@ class TagPropagationAction(_LabelPropagation):
 
     kind, category = TAG, TAG.category
 
-    class Config(_LabelSettings, Tags):
+    class Config(_LabelPropagationSettings, Tags):
         pass
 
     _config: Config
@@ -278,7 +278,7 @@ class TermPropagationAction(_LabelPropagation):
 
     kind, category = TERM, TERM.category
 
-    class Config(_LabelSettings, Terms):
+    class Config(_LabelPropagationSettings, Terms):
         pass
 
     _config: Config

@@ -24,7 +24,7 @@ Route = list[Direction]
 """The directions that one chain of edges may take. A chain never goes both downstream and upstream."""
 
 
-class _Provenance(NamedTuple):
+class _CopySource(NamedTuple):
     """Where a copy comes from. The smallest wins: the nearest origin, with ties always broken alike."""
 
     depth: int
@@ -47,7 +47,7 @@ class Propagator:
         self.value.load(seeds)
         routes = self._routes()
         affected = seeds.union(*(self._past_copies(seeds, route) for route in routes))
-        reached: dict[Node, _Provenance] = {}
+        reached: dict[Node, _CopySource] = {}
         for number, route in enumerate(routes):
             for node, provenance in self._provenances(affected, route, number).items():
                 reached[node] = min(provenance, reached.get(node, provenance))
@@ -81,18 +81,18 @@ class Propagator:
             copies |= level
         return copies
 
-    def _provenances(self, affected: set[Node], route: Route, number: int) -> dict[Node, _Provenance]:
+    def _provenances(self, affected: set[Node], route: Route, number: int) -> dict[Node, _CopySource]:
         feeders = self._feeders(affected, route)
         level = {node: node for node in affected | feeders.keys() if self._is_origin(node)}
         origins, onward = set(level), set(affected)
-        reached: dict[Node, _Provenance] = {}
+        reached: dict[Node, _CopySource] = {}
         for depth in range(1, self.depth + 1):
             edges = self._within_fanout(self._edges(level.keys() & onward, route))
             edges += [(node, end) for node in level.keys() - onward for end in feeders[node]]
-            fresh: dict[Node, _Provenance] = {}
+            fresh: dict[Node, _CopySource] = {}
             for start, end in self._to_existing(edges):
                 if end not in reached and end != level[start]:
-                    provenance = _Provenance(depth, number, level[start], start)
+                    provenance = _CopySource(depth, number, level[start], start)
                     fresh[end] = min(provenance, fresh.get(end, provenance))
                     if start in onward:
                         onward.add(end)
@@ -176,7 +176,7 @@ class Propagator:
             return False
         return self.value.has_copy(node) or not self.view.declines(*self.value.slot(node))
 
-    def _copy(self, provenance: _Provenance) -> object:
+    def _copy(self, provenance: _CopySource) -> object:
         detail = {
             "origin": provenance.origin.urn(),
             "propagated": "true",

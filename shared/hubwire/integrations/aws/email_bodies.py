@@ -4,7 +4,7 @@ from html import escape
 from itertools import groupby
 
 from hubwire.builtin.messages.message import Message
-from hubwire.builtin.messages.rich import Line, RichText, Span, is_formatted, plain_text, web_link
+from hubwire.builtin.messages.rich import RichText, TextLine, TextSpan, is_formatted, plain_text, web_link
 
 _TEXT_LIMIT = 500_000
 
@@ -15,7 +15,7 @@ def email_bodies(message: Message) -> dict[str, str]:
     bodies = {"Text": "\n\n".join(filter(None, [plain_text(body, addresses=True), message.link]))}
     if is_formatted(body):
         if link := web_link(message.link):
-            body += (Line((Span("Open in DataHub", link=link),)),)
+            body += (TextLine((TextSpan("Open in DataHub", link=link),)),)
         bodies["Html"] = _html(body)
     return bodies
 
@@ -32,7 +32,7 @@ def _html(body: RichText) -> str:
     return "\n".join(blocks)
 
 
-def _inline(span: Span) -> str:
+def _inline(span: TextSpan) -> str:
     html = escape(span.text).replace("\n", "<br>")
     for tag, is_set in (("code", span.code), ("em", span.italic), ("strong", span.bold)):
         if is_set:

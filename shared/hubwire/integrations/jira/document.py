@@ -4,27 +4,27 @@ from itertools import groupby
 from typing import Any
 
 from hubwire.builtin.messages.message import Message
-from hubwire.builtin.messages.rich import FindId, Line, RichText, Span
+from hubwire.builtin.messages.rich import FindId, RichText, TextLine, TextSpan
 from hubwire.core import jsonio
 
 _BODY_LIMIT, _LINK_LIMIT = 26_000, 4000
 """Jira allows a description or a comment 32,767 characters, markup included."""
 _LONGEST_ACCOUNT_ID = "x" * 128
 
-Node = dict[str, Any]
+AdfNode = dict[str, Any]
 
 
-def jira_document(message: Message, account_id: FindId | None = None) -> Node:
+def jira_document(message: Message, account_id: FindId | None = None) -> AdfNode:
     def fits(body: RichText) -> bool:
         return len(jsonio.dumps(_blocks(body, lambda _: _LONGEST_ACCOUNT_ID))) <= _BODY_LIMIT
 
     body = message.fitted(_BODY_LIMIT, fits)
     if message.link and len(message.link) <= _LINK_LIMIT:
-        body += (Line((Span("Open in DataHub", link=message.link),)),)
+        body += (TextLine((TextSpan("Open in DataHub", link=message.link),)),)
     return {"type": "doc", "version": 1, "content": _blocks(body, account_id)}
 
 
-def _blocks(body: RichText, account_id: FindId | None) -> list[Node]:
+def _blocks(body: RichText, account_id: FindId | None) -> list[AdfNode]:
     blocks = []
     for kind, group in groupby(body, lambda line: line.kind):
         lines = list(group)
@@ -37,8 +37,8 @@ def _blocks(body: RichText, account_id: FindId | None) -> list[Node]:
     return blocks
 
 
-def _paragraphs(line: Line, account_id: FindId | None) -> list[Node]:
-    rows: list[list[Node]] = [[]]
+def _paragraphs(line: TextLine, account_id: FindId | None) -> list[AdfNode]:
+    rows: list[list[AdfNode]] = [[]]
     for span in line.spans:
         if span.mention and account_id and (account := account_id(span.mention)):
             rows[-1].append({"type": "mention", "attrs": {"id": account, "text": span.text}})
@@ -54,10 +54,10 @@ def _paragraphs(line: Line, account_id: FindId | None) -> list[Node]:
     return [{"type": "paragraph", "content": row} for row in visible]
 
 
-def _marks(span: Span) -> Node:
+def _marks(span: TextSpan) -> AdfNode:
     # Code may be combined with a link, and with no other mark.
     wanted = {"code": True} if span.code else {"strong": span.bold, "em": span.italic}
-    marks: list[Node] = [{"type": name} for name, is_set in wanted.items() if is_set]
+    marks: list[AdfNode] = [{"type": name} for name, is_set in wanted.items() if is_set]
     if span.link:
         marks.append({"type": "link", "attrs": {"href": span.link}})
     return {"marks": marks} if marks else {}

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from hubwire.builtin.messages.message import Message, utf16_length
-from hubwire.builtin.messages.rich import FindId, Line, RichText, Span, is_formatted, plain_text
+from hubwire.builtin.messages.rich import FindId, RichText, TextLine, TextSpan, is_formatted, plain_text
 
 _TEXT_LIMIT = 3000
 _MAX_SPANS, _LINKS_LIMIT = 200, 8000
@@ -36,8 +36,8 @@ def _fits(body: RichText) -> bool:
 
 
 def _elements(body: RichText, member_id: FindId | None) -> list[dict[str, Any]]:
-    def section(lines: list[Line]) -> dict[str, Any]:
-        spans = [span for line in lines for span in (Span("\n"), *line.spans)][1:] or [Span(" ")]
+    def section(lines: list[TextLine]) -> dict[str, Any]:
+        spans = [span for line in lines for span in (TextSpan("\n"), *line.spans)][1:] or [TextSpan(" ")]
         return {"type": "rich_text_section", "elements": [_element(span, member_id) for span in spans]}
 
     elements = []
@@ -52,7 +52,7 @@ def _elements(body: RichText, member_id: FindId | None) -> list[dict[str, Any]]:
     return elements
 
 
-def _element(span: Span, member_id: FindId | None) -> dict[str, Any]:
+def _element(span: TextSpan, member_id: FindId | None) -> dict[str, Any]:
     """Slack shows the text of a rich-text element as it is, so it is not escaped."""
     if span.mention and member_id and (member := member_id(span.mention)):
         return {"type": "user", "user_id": member}

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from hubwire.builtin.messages.message import Message, one_line
-from hubwire.builtin.messages.rich import RichText, Span
+from hubwire.builtin.messages.rich import RichText, TextSpan
 
 _BODY_BYTES, _LINK_BYTES = 22_000, 4000
 """Teams takes 28,672 bytes for the whole card, counted after it has encoded the card again."""
@@ -23,7 +23,7 @@ def _card(body: RichText) -> dict[str, Any]:
     blocks: list[dict[str, Any]] = []
     for line in body:
         if line.spans:
-            inlines = [_run(span) for span in (Span(line.marker), *line.spans) if span.text]
+            inlines = [_run(span) for span in (TextSpan(line.marker), *line.spans) if span.text]
             spacing = {"spacing": "None"} if line.marker else {}
             blocks.append({"type": "RichTextBlock", "inlines": inlines, **spacing})
     card: dict[str, Any] = {"type": "AdaptiveCard", "version": "1.4", "body": blocks}
@@ -34,7 +34,7 @@ def _card(body: RichText) -> dict[str, Any]:
     return card
 
 
-def _run(span: Span) -> dict[str, Any]:
+def _run(span: TextSpan) -> dict[str, Any]:
     run: dict[str, Any] = {"type": "TextRun", "text": span.text}
     if span.bold:
         run["weight"] = "Bolder"
