@@ -1,10 +1,10 @@
 """Describes a change in one line, for dry runs and backfills."""
 
-import json
 from typing import Any
 
 from hubwire.catalog.facts import is_member
 from hubwire.catalog.writer import FactChange
+from hubwire.core.mismatch import shown
 
 _LONGEST = 200
 
@@ -20,5 +20,4 @@ def in_words(change: FactChange) -> str:
 
 
 def _shown(fact: Any) -> str:
-    text = json.dumps(fact.get("documentation", fact) if isinstance(fact, dict) else fact, ensure_ascii=False)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+    return shown(fact.get("documentation", fact) if isinstance(fact, dict) else fact, _LONGEST)

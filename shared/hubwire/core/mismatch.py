@@ -4,7 +4,6 @@ import json
 from typing import Any, NamedTuple
 
 ABSENT: Any = object()
-_LONGEST = 300
 
 
 class Mismatch(NamedTuple):
@@ -16,6 +15,6 @@ class Mismatch(NamedTuple):
         return f"{self.key}: expected {shown(self.expected)}, found {shown(self.actual)}"
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, longest: int = 300) -> str:
     text = "nothing" if value is ABSENT else json.dumps(value, ensure_ascii=False, default=repr)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
