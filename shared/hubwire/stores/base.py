@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from hubwire.core.failed_record import NewerFormatError
 
@@ -121,6 +121,11 @@ def checked(key: Key, entry: StateItem) -> StateItem:
     if entry.value.get("version", STATE_VERSION) > STATE_VERSION:
         raise NewerFormatError(f"The state item {key[0]}", entry.value["version"], STATE_VERSION)
     return entry
+
+
+def from_stored(cls: type[T], value: Value) -> T:
+    """Build a dataclass, leaving out the keys that it lacks: a newer release may have added some."""
+    return cls(**{name: value[name] for name in cast(Any, cls).__dataclass_fields__ if name in value})
 
 
 def update(

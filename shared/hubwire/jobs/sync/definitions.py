@@ -7,7 +7,7 @@ updated_at, updated_by
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -18,7 +18,7 @@ from hubwire.core.names import slug
 from hubwire.core.redaction import Redactor
 from hubwire.jobs.sync.state import KEY_PREFIX, SyncStores
 from hubwire.plugins.registry import SYNC_SOURCE, load_plugin
-from hubwire.stores.base import Key, Value, read, read_many, update
+from hubwire.stores.base import Key, Value, from_stored, read, read_many, update
 from hubwire.stores.token_cipher import TokenCipher
 
 
@@ -104,8 +104,7 @@ def read_definition(stores: SyncStores, name: str) -> Definition:
 
 
 def _definition(name: str, value: Value) -> Definition:
-    known = {member.name: value[member.name] for member in fields(Definition) if member.name in value}
-    return Definition(**{"name": name, **known})
+    return from_stored(Definition, {"name": name} | value)
 
 
 def _context(name: str, side: str, url: str) -> dict[str, str]:

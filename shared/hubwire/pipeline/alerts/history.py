@@ -1,9 +1,9 @@
 """An alert's last changes of state, from which `hubwire why` tells what an earlier event did to it."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 
 from hubwire.pipeline.alerts.machine import Alert, Change
-from hubwire.stores.base import Value
+from hubwire.stores.base import Value, from_stored
 
 KEPT = 12
 """Every event of the alert writes them again, and DynamoDB charges by the kilobyte."""
@@ -42,5 +42,4 @@ def extended(history: list[Value], before: Alert, after: Alert, now: float) -> l
 
 
 def transitions(history: list[Value]) -> list[Transition]:
-    names = [field.name for field in fields(Transition)]
-    return [Transition(**{name: entry[name] for name in names if name in entry}) for entry in history]
+    return [from_stored(Transition, entry) for entry in history]

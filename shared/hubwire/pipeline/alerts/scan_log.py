@@ -1,10 +1,10 @@
 """What a policy's alerts remember of its newest scan: one state item, read once for each batch."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from hubwire.core.names import slug
-from hubwire.stores.base import State, Value, read, update
+from hubwire.stores.base import State, Value, from_stored, read, update
 
 _PROBLEMS_KEPT = 5
 
@@ -29,14 +29,14 @@ class ScanLog:
         self._key = f"{slug(pipeline)}#policy", "scan"
 
     def read(self) -> ScanSummary:
-        return _parse(read(self._state, self._key).value)
+        return from_stored(ScanSummary, read(self._state, self._key).value)
 
     def change(self, step: Callable[[ScanSummary], ScanSummary]) -> ScanSummary:
         def apply(value: Value) -> Value | None:
-            before = _parse(value)
+            before = from_stored(ScanSummary, value)
             return None if (after := step(before)) == before else asdict(after)
 
-        return _parse(update(self._state, self._key, apply).value)
+        return from_stored(ScanSummary, update(self._state, self._key, apply).value)
 
     def begin(self, time: float) -> ScanSummary:
         """Return the newest scan, which is this one unless a later one has begun."""
@@ -59,9 +59,3 @@ class ScanLog:
             return replace(scan, problems=[*scan.problems, problem][:_PROBLEMS_KEPT]) if is_new else scan
 
         self.change(add)
-
-
-def _parse(value: Value) -> ScanSummary:
-    return ScanSummary(
-        **{known.name: value[known.name] for known in fields(ScanSummary) if known.name in value}
-    )

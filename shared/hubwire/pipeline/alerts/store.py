@@ -6,7 +6,7 @@ the item promises nothing, so a wake that dies loses nothing.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
@@ -16,11 +16,10 @@ from hubwire.core.event import Event
 from hubwire.core.names import hex_digest, slug
 from hubwire.pipeline.alerts.history import extended
 from hubwire.pipeline.alerts.machine import RESOLVED, Alert
-from hubwire.stores.base import State, StateItem, Value, checked, read, read_many, update
+from hubwire.stores.base import State, StateItem, Value, checked, from_stored, read, read_many, update
 
 LIFETIME = 30 * 86_400
 """Of what is resolved: longer than an event can stay parked."""
-_FIELDS = [known.name for known in fields(Alert)]
 
 
 @dataclass(frozen=True)
@@ -144,8 +143,7 @@ def envelope(event: Event) -> dict[str, Any]:
 
 
 def _parse(key: str, value: Value) -> StoredAlert:
-    stored = value.get("alert", {"key": key})
-    alert = Alert(**{name: stored[name] for name in _FIELDS if name in stored})
+    alert = from_stored(Alert, value.get("alert", {"key": key}))
     return StoredAlert(alert, value.get("events", {}), value.get("history", []))
 
 
