@@ -55,10 +55,7 @@ export function following(signal, load, draw, isBusy = () => false) {
   element.refresh = async () => {
     clearTimeout(timer);
     const turn = (latest = Symbol());
-    const { value, error } = await load().then(
-      (value) => ({ value }),
-      (error) => ({ error }),
-    );
+    const [{ value, reason: error }] = await Promise.allSettled([load()]);
     if (turn !== latest || signal.aborted) return;
     if (problem !== error?.message) fill(trouble, error && failure(error));
     problem = error?.message;

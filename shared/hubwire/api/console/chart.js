@@ -1,14 +1,9 @@
 // Charts over time. The marks are SVG that stretches, and the labels are HTML that does not.
 
-import { box, h, table, time } from "./dom.js";
+import { box, h, span, table, time, TO_THE_MINUTE } from "./dom.js";
 
 const HEIGHT = 100;
-const CLOCK = new Intl.DateTimeFormat(undefined, {
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-});
+const CLOCK = new Intl.DateTimeFormat(undefined, TO_THE_MINUTE);
 const moment = (when) => CLOCK.format(new Date(when));
 
 function svg(tag, attributes, ...children) {
@@ -33,15 +28,10 @@ function timeAxis(from, to) {
 }
 
 function figures(key, headings, rows) {
-  const details = h(
-    "details",
-    {},
-    h("summary", { "data-key": key }, "Show the figures"),
-    table(headings, rows, "figures"),
-  );
+  const summary = h("summary", { "data-key": key }, "Show the figures");
   // The chart is drawn again when a figure changes.
-  details.open = !!document.querySelector(`details[open] > [data-key="${key}"]`);
-  return details;
+  const open = !!document.querySelector(`details[open] > [data-key="${key}"]`);
+  return h("details", { open }, summary, table(headings, rows, "figures"));
 }
 
 // A row of bars for each of `series` ({ name, tone, values }), over periods of `step` ms that begin at `starts`.
@@ -59,7 +49,7 @@ export function barChart(starts, step, series) {
     const description = `${name}: ${total.toLocaleString()} in all, at most ${peak.toLocaleString()} in one bar`;
     return box(
       `series ${tone} ${total ? "" : "empty"}`,
-      box("legend", h("span", {}, name), h("strong", {}, total.toLocaleString())),
+      box("legend", span("quiet", name), h("strong", {}, total.toLocaleString())),
       plot(values.length, description, values.flatMap(bar)),
       h("span", { className: "peak", ariaHidden: "true" }, peak > 0 && `max ${peak.toLocaleString()}`),
     );

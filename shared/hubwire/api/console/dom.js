@@ -39,10 +39,11 @@ export function once(make) {
 }
 
 export const box = (className, ...children) => h("div", { className }, children);
+export const span = (className, ...children) => h("span", { className }, children);
 export const quiet = (...children) => h("p", { className: "quiet" }, children);
 export const card = (title, ...children) => h("section", { className: "card" }, h("h2", {}, title), children);
 export const heading = (text) => h("h1", { tabIndex: -1 }, text);
-export const word = (text) => h("span", { className: "word" }, text);
+export const word = (text) => span("word", text);
 export const link = (href, text, className = "") => h("a", { href, className, "data-key": href }, text);
 export const outside = (href, text, className = "") =>
   h("a", { href, className, target: "_blank", rel: "noopener noreferrer", "data-key": href }, text);
@@ -78,6 +79,9 @@ export function button(text, outcome, work, className = "") {
   return element;
 }
 
+// It looks like a link, for work that has no failure to show.
+export const plainButton = (text, work) => button(text, box("stack"), work, "plain");
+
 const TONES = {
   good: ["succeeded", "included"],
   bad: ["failed", "impaired"],
@@ -88,8 +92,7 @@ const TONES = {
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 const toneOf = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "";
-export const badge = (state, tone = toneOf(state)) =>
-  h("span", { className: `badge ${tone}` }, capital(state));
+export const badge = (state, tone = toneOf(state)) => span(`badge ${tone}`, capital(state));
 
 export function table(headings, rows, className = "") {
   const cell = (content, at) => h("td", { "data-heading": headings[at] }, content);
@@ -104,7 +107,8 @@ export function facts(entries, className = "facts") {
   return h("dl", { className }, known.map(pair));
 }
 
-const CLOCK = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" };
+export const TO_THE_MINUTE = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+const CLOCK = { ...TO_THE_MINUTE, second: "2-digit" };
 
 export function time(iso, otherwise = "–") {
   if (!iso) return otherwise;
@@ -132,13 +136,7 @@ export function folded(text) {
     fill(element, prose(text));
   };
   const beginning = prose(text.slice(0, FOLD).replace(/\s\S*$/, ""));
-  const element = h(
-    "span",
-    { tabIndex: -1 },
-    beginning,
-    "… ",
-    button("Show all", box("stack"), unfold, "plain"),
-  );
+  const element = h("span", { tabIndex: -1 }, beginning, "… ", plainButton("Show all", unfold));
   return element;
 }
 

@@ -2,6 +2,8 @@
 
 import { h } from "./dom.js";
 
+const AS_TYPED = { autocapitalize: "none", spellcheck: false };
+
 function frame(tag, name, parts, control, hint) {
   const problem = h("p", { className: "problem", id: `${name}:problem`, hidden: true });
   const help = hint && h("p", { className: "hint", id: `${name}:hint` }, hint);
@@ -17,17 +19,12 @@ function labelled(name, label, control, hint) {
 }
 
 export function text(name, label, value, { hint, ...more } = {}) {
-  const plain = { autocomplete: "off", autocapitalize: "none", spellcheck: false };
-  return labelled(name, label, h("input", { value: value ?? "", ...plain, ...more }), hint);
+  const input = h("input", { value: value ?? "", autocomplete: "off", ...AS_TYPED, ...more });
+  return labelled(name, label, input, hint);
 }
 
 export function lines(name, label, values = [], hint = "") {
-  const area = h("textarea", {
-    value: values.join("\n"),
-    rows: 3,
-    autocapitalize: "none",
-    spellcheck: false,
-  });
+  const area = h("textarea", { value: values.join("\n"), rows: 3, ...AS_TYPED });
   return labelled(name, label, area, hint);
 }
 

@@ -1,7 +1,7 @@
 // Creating and editing a sync.
 
 import { call } from "./api.js";
-import { box, button, card, fill, h, heading, link, notice, quiet } from "./dom.js";
+import { box, button, card, fill, h, heading, link, notice, plainButton, quiet } from "./dom.js";
 import { draftOf } from "./draft.js";
 import { endpointFields } from "./endpoint.js";
 import { choice, clearProblem, clearProblems, select, showProblems, text } from "./fields.js";
@@ -192,6 +192,6 @@ function restoredNotice(draft, isOvertaken) {
     "Your unsaved changes are back. ",
     draft.lostTokens && "Enter again any token that you had typed: the browser does not store those. ",
     isOvertaken && "Somebody has changed or paused this sync since, so they cannot be saved. ",
-    button("Discard the changes", box("stack"), discard, "plain"),
+    plainButton("Discard the changes", discard),
   );
 }

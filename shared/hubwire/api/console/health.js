@@ -1,6 +1,6 @@
 // How a pipeline's or a sync's health is shown. The API judges it, as it does for `hubwire status`.
 
-import { badge, box, h, link, time, prose } from "./dom.js";
+import { badge, box, h, link, prose, span, time } from "./dom.js";
 
 export const TONES = { ok: "good", failing: "bad", paused: "wary", disabled: "" };
 // These happened at a moment; the other kinds of concern last.
@@ -18,20 +18,15 @@ export function healthBadge(health, state = health) {
 export function concern({ kind, summary, detail, since }, page, write = prose) {
   const hasLetters = ["dead_letters", "backstop"].includes(kind);
   const title = hasLetters ? link(`${page}/letters`, summary) : summary;
+  const when = since && span("quiet", EVENTS.includes(kind) ? " on " : " since ", time(since));
   return box(
     "concern",
-    h(
-      "p",
-      {},
-      h("strong", {}, title),
-      since && h("span", { className: "quiet" }, EVENTS.includes(kind) ? " on " : " since ", time(since)),
-    ),
+    h("p", {}, h("strong", {}, title), when),
     detail && h("p", { className: "quiet detail" }, write(detail)),
   );
 }
 
-export const figure = (number) =>
-  h("span", { className: number ? "number" : "number zero" }, number?.toLocaleString() ?? "–");
+export const figure = (number) => span(number ? "number" : "number zero", number?.toLocaleString() ?? "–");
 
 export const letterCount = ({ dead_letters, dead_letters_estimated }) =>
   `${dead_letters_estimated ? "about\u00a0" : ""}${dead_letters.toLocaleString()}`;

@@ -13,7 +13,9 @@ import {
   h,
   heading,
   link,
+  plainButton,
   quiet,
+  span,
   table,
   time,
 } from "./dom.js";
@@ -140,7 +142,11 @@ export default async function deadLetters({ isAdmin, signal }, id, query) {
   }
 
   function redriveButton(label, work, className) {
-    const element = button(label, outcome, work, className);
+    const withList = () => {
+      if (!shown) throw new Error("The list is not up to date with the search yet. Look at it first.");
+      return work();
+    };
+    const element = button(label, outcome, withList, className);
     // Before the button's own listener, which would clear the progress.
     element.addEventListener("click", (event) => isRedriving && event.stopImmediatePropagation(), {
       capture: true,
@@ -148,41 +154,25 @@ export default async function deadLetters({ isAdmin, signal }, id, query) {
     return element;
   }
 
-  function requireList() {
-    if (!shown) throw new Error("The list is not up to date with the search yet. Look at it first.");
+  function redriveSelection() {
+    if (!place.ticks.size) throw new Error("Select some letters first.");
+    return redrive(redriveTicked(path, place), place.ticks.size);
   }
 
-  const redriveSelected = redriveButton(
-    "Redrive selected",
-    () => {
-      requireList();
-      if (!place.ticks.size) throw new Error("Select some letters first.");
-      return redrive(redriveTicked(path, place), place.ticks.size);
-    },
-    "primary",
-  );
+  const redriveSelected = redriveButton("Redrive selected", redriveSelection, "primary");
   const redriveAll = redriveButton("Redrive all", () => {
-    requireList();
     const { total, as_of, pipeline } = shown;
-    if (
-      total > PAGE &&
-      !confirm(`Redrive ${count(total, "letter")}? ${pipeline} will try to deliver each again.`)
-    )
-      return;
+    const question = `Redrive ${count(total, "letter")}? ${pipeline} will try to deliver each again.`;
+    if (total > PAGE && !confirm(question)) return;
     tick([...place.ticks], false);
     return redrive(redriveMatching(path, { ...filter(), before: as_of }), total);
   });
   const wholePage = h("input", { type: "checkbox", ariaLabel: "Select this page" });
-  const ticked = h("span", { className: "quiet word" });
-  const clear = button(
-    "Clear",
-    box("stack"),
-    () => {
-      tick([...place.ticks], false);
-      wholePage.focus();
-    },
-    "plain",
-  );
+  const ticked = span("quiet word");
+  const clear = plainButton("Clear", () => {
+    tick([...place.ticks], false);
+    wholePage.focus();
+  });
   wholePage.oninput = () =>
     tick(
       checkboxes().map(({ value }) => value),

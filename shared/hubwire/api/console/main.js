@@ -1,7 +1,7 @@
 // Signs in, and shows the page that the address names.
 
 import { call } from "./api.js";
-import { box, button, failure, fill, h, heading, link, outside, quiet } from "./dom.js";
+import { box, button, failure, fill, h, heading, link, outside, plainButton, quiet, span } from "./dom.js";
 import { whenReleased } from "./presses.js";
 import { keepPosition, restorePosition } from "./scroll.js";
 import { finishSignIn, signIn, signOut, token } from "./session.js";
@@ -79,8 +79,8 @@ function accountParts() {
   };
   return [
     me.catalog_url && outside(me.catalog_url, "Open the catalog"),
-    h("span", { className: "quiet" }, `${me.name} (${me.role})`),
-    button("Sign out", box("stack"), leave, "plain"),
+    span("quiet", `${me.name} (${me.role})`),
+    plainButton("Sign out", leave),
   ];
 }
 

@@ -12,6 +12,7 @@ import {
   nextRun,
   outside,
   quiet,
+  span,
   table,
   time,
   word,
@@ -60,7 +61,7 @@ function attentionCard({ attention, pipelines, syncs }) {
       "li",
       {},
       healthBadge(health, states.get(`${type} ${id}`)),
-      h("p", { className: "subject" }, title, " ", h("span", { className: "quiet word" }, type)),
+      h("p", { className: "subject" }, title, " ", span("quiet word", type)),
       box(
         "concerns",
         concerns.map((entry) => concern(entry, page)),
@@ -110,12 +111,7 @@ function syncTable(syncs) {
   const row = ({ id, name, type, file, after, status, health, catalog_url }) => [
     link(`#/syncs/${id}`, name),
     healthBadge(health, status.state),
-    h(
-      "span",
-      {},
-      SOURCES[type] ?? type,
-      file && [" ", h("span", { className: "quiet word" }, "(in a file)")],
-    ),
+    h("span", {}, SOURCES[type] ?? type, file && [" ", span("quiet word", "(in a file)")]),
     time(status.last_success?.ended_at, "Never"),
     nextRun({ after, status }),
     ...(linked ? [catalog_url ? outside(catalog_url, word("Open")) : "–"] : []),

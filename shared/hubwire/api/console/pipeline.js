@@ -20,6 +20,7 @@ import {
   heading,
   link,
   quiet,
+  span,
   time,
 } from "./dom.js";
 import { concern, errorLines, figure, healthBadge, letterCount, TONES } from "./health.js";
@@ -109,7 +110,7 @@ function figures(pipeline) {
     "Dead letters": dead_letters ? letterCount(pipeline) : figure(0),
     "Abandoned batches": backstop && figure(backstop),
   };
-  return facts(entries, "tiles");
+  return facts(entries, "card tiles");
 }
 
 function outcomesCard(signal, path, query) {
@@ -163,7 +164,7 @@ function scoreCard(scores) {
       {},
       h("strong", { className: "large" }, now),
       ` ${passing}\u00a0passing, ${failing}\u00a0failing, ${undecided}\u00a0undecided `,
-      h("span", { className: "quiet" }, "in the scan of ", time(at)),
+      span("quiet", "in the scan of ", time(at)),
     ),
     shareChart(description, points, ["Scan", "Score", "Passing", "Failing", "Undecided"]),
   );
@@ -205,7 +206,7 @@ function stepsCard({ file, steps }) {
         "p",
         {},
         h("strong", {}, name ?? (kind === type ? capital(kind) : type)),
-        name && name !== type && h("span", { className: "quiet" }, ` ${type}`),
+        name && name !== type && span("quiet", ` ${type}`),
       ),
       Object.keys(settings).length > 0 && facts(settings, "settings"),
     );

@@ -1,6 +1,6 @@
 // Keeps the preview in step with the form, so that it never shows the answer to earlier settings.
 
-import { box, button, notice, quiet } from "./dom.js";
+import { notice, plainButton, quiet } from "./dom.js";
 import { clearProblem, showProblems } from "./fields.js";
 import { whenReleased } from "./presses.js";
 
@@ -37,10 +37,8 @@ export function livePreview(form, signal) {
 
   async function load() {
     const mine = (loading = new AbortController());
-    const { error, preview } = await form.send(form.request(), mine.signal).then(
-      (preview) => ({ preview }),
-      (error) => ({ error }),
-    );
+    const reply = form.send(form.request(), mine.signal);
+    const [{ value: preview, reason: error }] = await Promise.allSettled([reply]);
     if (!mine.signal.aborted) show({ error, preview });
   }
 
@@ -54,7 +52,7 @@ export function livePreview(form, signal) {
       marked.forEach(clearProblem);
       const { fields, message } = error ? showProblems(form.element, error) : { fields: [] };
       marked = fields;
-      const remedy = error && (error.remedy ?? button("Try again", box("stack"), again, "plain"));
+      const remedy = error && (error.remedy ?? plainButton("Try again", again));
       form.show(error ? { instead: notice("wary", `There is no preview. ${message} `, remedy) } : state);
       // An answer may change what to ask: a long list is searched by the server.
       if (state.preview) refresh();
