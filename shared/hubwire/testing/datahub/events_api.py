@@ -35,7 +35,7 @@ class _Partition:
     """Retention has deleted the records before this offset."""
 
 
-class EventsApi:
+class EventsEndpoint:
     def __init__(self, store: Store) -> None:
         self.enabled = True
         self.partitions = 1

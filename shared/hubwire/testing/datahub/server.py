@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from hubwire.testing.datahub import executions, graph, graphql, ingest, policies, search
 from hubwire.testing.datahub.errors import OpenApiError, RestLiError
-from hubwire.testing.datahub.events_api import EventsApi
+from hubwire.testing.datahub.events_api import EventsEndpoint
 from hubwire.testing.datahub.registry import ASPECTS, EntitySpec, Json
 from hubwire.testing.datahub.store import SYSTEM, Origin, Row, Store
 from hubwire.testing.datahub.urns import key_of, parts_of, type_of
@@ -24,7 +24,7 @@ class DataHub(Server, Store):
     def __init__(self, token: str | None = None) -> None:
         Server.__init__(self)
         Store.__init__(self)
-        self.events = EventsApi(self)
+        self.events = EventsEndpoint(self)
         self.token = token
         """Without a token, any caller is let in as `actor`."""
         self.system_client: str | None = None
