@@ -60,6 +60,23 @@ class TestRecipients:
         sender.configure(assignee=TO)
         assert (sender.to("ann@example.com"), len(jira.issues)) == (counts(delivered=1), 1)
 
+    def test_an_owner_whom_jira_knows_is_mentioned_in_the_issue_and_in_its_comments(self, sender, jira):
+        owners = [
+            {"urn": "urn:li:corpuser:ann", "name": "Ann", "email": "Ann@example.com"},
+            {"urn": "urn:li:corpuser:bob", "name": "Bob", "email": "bob@example.com"},
+            {"urn": "urn:li:corpGroup:sales", "name": "Sales", "email": None},
+        ]
+        sender.with_alert(template="{{ event.parameters.to | mention }}")
+        sender.fire(owners)
+        sender.resolve(owners)
+        (comment,) = (request.json["body"] for request in jira.accepted if request.path.endswith("/comment"))
+        for document in (jira.issues[0]["description"], comment):
+            nodes = [node for block in document["content"] for node in block["content"]]
+            assert [node["attrs"] for node in nodes if node["type"] == "mention"] == [
+                {"id": "ann", "text": "@Ann"}
+            ]
+            assert {"@Bob", "@Sales"} <= {node.get("text") for node in nodes}
+
     def test_each_project_gets_its_own_digest(self, sender, jira):
         sender.configure(project=TO, digest=True)
         sender.to("DQ", "SALES", "DQ")

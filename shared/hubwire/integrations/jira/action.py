@@ -7,13 +7,14 @@ from pydantic import AfterValidator, Field, model_validator
 
 from hubwire.builtin.messages.message import Message, cut, one_line, utf16_length
 from hubwire.builtin.messages.notifier import MessageSettings, Notifier
+from hubwire.builtin.messages.rich import Addressee
 from hubwire.builtin.messages.templates import Template, check_json, render, render_json
 from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
 from hubwire.core.settings import TEMPLATED, HttpUrl
 from hubwire.integrations.jira.client import JiraClient, refused_fields
-from hubwire.integrations.jira.document import jira_document
+from hubwire.integrations.jira.document import AdfNode, jira_document
 from hubwire.plugins.services import PluginServices
 
 log = logging.getLogger("hubwire")
@@ -90,7 +91,7 @@ class JiraAction(Notifier):
         elif "key" not in handle:
             self._open_once(event, handle)
         elif alert["reminder"] and self._is_open(handle["key"]):
-            self._jira.comment(handle["key"], jira_document(self._message(event)))
+            self._comment(handle["key"], event)
         return True
 
     def send(self, message: Message) -> None:
@@ -118,7 +119,7 @@ class JiraAction(Notifier):
             # The comment goes first, because a workflow may forbid comments on a closed issue.
             if key not in (commented := handle.get("commented", [])):
                 try:
-                    self._jira.comment(key, jira_document(self._message(event)))
+                    self._comment(key, event)
                 except PermanentError as error:
                     log.warning("%s is closed without a comment. %s", key, error)
                 handle = handle | {"commented": [*commented, key]}
@@ -126,6 +127,15 @@ class JiraAction(Notifier):
             self._jira.transition(key, transition, self._config.close_fields)
             handle = handle | {"closed": [*closed, key]}
             self._services.keep_alert_handle(event, handle)
+
+    def _comment(self, key: str, event: Event) -> None:
+        self._jira.comment(key, self._document(self._message(event), key.rpartition("-")[0]))
+
+    def _document(self, message: Message, project: str) -> AdfNode:
+        def account_id(owner: Addressee) -> str | None:
+            return self._jira.account_id(owner["email"], project) if owner.get("email") else None
+
+        return jira_document(message, account_id)
 
     def _search(self, handle: dict[str, Any]) -> list[str]:
         return self._jira.with_label(handle["label"]) if self._config.send_labels else []
@@ -151,7 +161,7 @@ class JiraAction(Notifier):
     def _open_in(self, project: str, message: Message, label: str) -> str:
         fields = self._fields(message.event, project, label) | {
             "summary": cut(one_line(message.title), _SUMMARY_LIMIT, utf16_length),
-            "description": jira_document(message),
+            "description": self._document(message, project),
         }
         email = message.recipients[1]
         if email and (account := self._jira.account_id(email, project)):

@@ -14,7 +14,7 @@ _LONGEST_ACCOUNT_ID = "x" * 128
 AdfNode = dict[str, Any]
 
 
-def jira_document(message: Message, account_id: FindId | None = None) -> AdfNode:
+def jira_document(message: Message, account_id: FindId) -> AdfNode:
     def fits(body: RichText) -> bool:
         return len(jsonio.dumps(_blocks(body, lambda _: _LONGEST_ACCOUNT_ID))) <= _BODY_LIMIT
 
@@ -24,7 +24,7 @@ def jira_document(message: Message, account_id: FindId | None = None) -> AdfNode
     return {"type": "doc", "version": 1, "content": _blocks(body, account_id)}
 
 
-def _blocks(body: RichText, account_id: FindId | None) -> list[AdfNode]:
+def _blocks(body: RichText, account_id: FindId) -> list[AdfNode]:
     blocks = []
     for kind, group in groupby(body, lambda line: line.kind):
         lines = list(group)
@@ -37,10 +37,10 @@ def _blocks(body: RichText, account_id: FindId | None) -> list[AdfNode]:
     return blocks
 
 
-def _paragraphs(line: TextLine, account_id: FindId | None) -> list[AdfNode]:
+def _paragraphs(line: TextLine, account_id: FindId) -> list[AdfNode]:
     rows: list[list[AdfNode]] = [[]]
     for span in line.spans:
-        if span.mention and account_id and (account := account_id(span.mention)):
+        if span.mention and (account := account_id(span.mention)):
             rows[-1].append({"type": "mention", "attrs": {"id": account, "text": span.text}})
             continue
         # The added character makes `splitlines` report a break at the very end.
