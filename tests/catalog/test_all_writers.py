@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from hubwire.catalog import policy
-from hubwire.catalog.record import Record
+from hubwire.catalog.record import OwnershipRecord
 from hubwire.clients.datahub import DataHubClient
 from hubwire.testing.datahub import DataHub
 from hubwire.testing.gravitino import Gravitino
@@ -43,11 +43,11 @@ def test_the_catalog_comes_to_rest_with_every_edit_kept_and_each_writer_can_be_u
 def store_no_intent(monkeypatch):
     """The record then learns of a write only afterwards."""
 
-    def to_value(record, real=Record.to_value):
+    def to_value(record, real=OwnershipRecord.to_value):
         aspects = {name: aspect._replace(intents=()) for name, aspect in record.aspects.items()}
         return real(record._replace(aspects=aspects))
 
-    monkeypatch.setattr(Record, "to_value", to_value)
+    monkeypatch.setattr(OwnershipRecord, "to_value", to_value)
 
 
 def send_no_version_condition(monkeypatch):

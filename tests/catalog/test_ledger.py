@@ -5,7 +5,7 @@ from hashlib import sha256
 import pytest
 
 from hubwire.catalog.ledger import Ledger
-from hubwire.catalog.record import AspectRecord, Layer, Line, Record
+from hubwire.catalog.record import AspectRecord, Layer, Line, OwnershipRecord
 from hubwire.catalog.wants import Author, Goal
 from hubwire.catalog.writer import CatalogWriter, WriteOptions
 from hubwire.clients.aws import Aws
@@ -229,7 +229,7 @@ def test_a_record_of_any_size_fits_dynamodb(aws, clock):
     names = (sha256(bytes(str(number), "ascii")).hexdigest() for number in range(20_000))
     lines = {("fields", name, "description"): Line((Layer(RULE.name, "Personal."),)) for name in names}
 
-    (first,) = ledger.save([Record(urn("wide"), {"schemaMetadata": AspectRecord(lines)})])
+    (first,) = ledger.save([OwnershipRecord(urn("wide"), {"schemaMetadata": AspectRecord(lines)})])
     assert len(first.parts) > 1
     assert ledger.read([urn("wide")]) == {urn("wide"): first}
 

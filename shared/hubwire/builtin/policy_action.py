@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from hubwire.builtin.catalog_action import CatalogAction
 from hubwire.catalog.ledger import AT_ONCE
-from hubwire.catalog.record import Record
+from hubwire.catalog.record import OwnershipRecord
 from hubwire.catalog.writer import CatalogWriter, WriteOptions
 from hubwire.core.errors import PermanentError
 from hubwire.core.event import Event
@@ -44,7 +44,7 @@ class PolicyAction(CatalogAction):
         """Write these events' verdicts to DataHub."""
 
 
-def given_aspects(record: Record, writer: str) -> set[str]:
+def given_aspects(record: OwnershipRecord, writer: str) -> set[str]:
     """The aspects in which a writer has a value, or a write whose outcome is not known."""
     return {
         name

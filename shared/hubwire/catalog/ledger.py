@@ -13,7 +13,7 @@ from uuid import uuid4
 from hubwire.catalog import old_journal
 from hubwire.catalog.facts import digest
 from hubwire.catalog.policy import SOFT_DELETED
-from hubwire.catalog.record import AspectRecord, Record, WriterRole
+from hubwire.catalog.record import AspectRecord, OwnershipRecord, WriterRole
 from hubwire.catalog.wants import PIPELINE, Author
 from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError
@@ -44,10 +44,10 @@ class Ledger:
         self._index = f"{self._prefix}{digest(author.name)}#"
         self._journals = {name: old_journal.prefix(name) for name in (author.journal, *journals) if name}
         self.dry_run = dry_run
-        self._unsaved: dict[str, Record] = {}
+        self._unsaved: dict[str, OwnershipRecord] = {}
         """In a dry run, takes the place of the store."""
 
-    def read(self, urns: Iterable[str]) -> dict[str, Record]:
+    def read(self, urns: Iterable[str]) -> dict[str, OwnershipRecord]:
         """The records, with what the old journals add to them."""
         names = {urn: hex_digest(urn) for urn in urns}
         prefixes = [self._prefix, *self._journals.values()]
@@ -61,7 +61,7 @@ class Ledger:
             records[urn] = record
         return records
 
-    def save(self, records: Sequence[Record]) -> list[Record | None]:
+    def save(self, records: Sequence[OwnershipRecord]) -> list[OwnershipRecord | None]:
         """Store each record, or give None for it if another worker has written since it was read."""
         if self.dry_run:
             self._unsaved |= {record.urn: record for record in records}
@@ -71,7 +71,7 @@ class Ledger:
             (_key(self._prefix, hex_digest(record.urn)), head, record.revision)
             for record, head in zip(records, heads, strict=True)
         ]
-        saved: list[Record | None] = []
+        saved: list[OwnershipRecord | None] = []
         for record, head, stored in zip(records, heads, self._state.put_many(puts), strict=True):
             parts = tuple(head.get("parts", ()))
             for part in record.parts if stored else parts:
@@ -80,7 +80,9 @@ class Ledger:
             saved.append(new if stored else None)
         return saved
 
-    def update(self, records: Iterable[Record], change: Callable[[Record], Record]) -> None:
+    def update(
+        self, records: Iterable[OwnershipRecord], change: Callable[[OwnershipRecord], OwnershipRecord]
+    ) -> None:
         """Apply a change to the latest form of each record."""
         while changed := [new for record in records if (new := change(record)) != record]:
             outcomes = zip(changed, self.save(changed), strict=True)
@@ -135,14 +137,14 @@ class Ledger:
             intents = tuple(intent for intent in aspect.intents if intent.at > deleted_at)
             return AspectRecord(lines, dict.fromkeys(aspect.sent, ("",)), intents)
 
-        def change(record: Record) -> Record:
+        def change(record: OwnershipRecord) -> OwnershipRecord:
             aspects = {name: later(aspect) for name, aspect in record.aspects.items()}
             # What is left is about the new entity, and must not be dropped for having the old one's time.
             return record._replace(aspects=aspects, created_at=None)
 
         self.update(self.read([urn]).values(), change)
 
-    def _head(self, record: Record) -> Value:
+    def _head(self, record: OwnershipRecord) -> Value:
         """The record's item. The parts of a large one are stored first, under names that are used once."""
         head, value = {"version": STATE_VERSION, "urn": record.urn}, record.to_value()
         if len(content := jsonio.dumps(value)) <= _PART_BYTES:
@@ -153,9 +155,9 @@ class Ledger:
             self._state.put(self._part_key(name), {"version": STATE_VERSION, "text": part}, 0, None)
         return head | {"parts": list(parts)}
 
-    def _open(self, urn: str, item: StateItem | None) -> Record:
+    def _open(self, urn: str, item: StateItem | None) -> OwnershipRecord:
         if item is None:
-            return Record(urn)
+            return OwnershipRecord(urn)
         key = _key(self._prefix, hex_digest(urn))
         value = checked(key, item).value
         if parts := tuple(value.get("parts", ())):
@@ -166,7 +168,7 @@ class Ledger:
                     raise PermanentError(f"A part of the ownership record of {urn} is missing.")
                 return self._open(urn, latest)
             value = jsonio.loads(zlib.decompress(base64.b64decode("".join(texts))))
-        return Record.from_value(urn, value, item.revision, parts)
+        return OwnershipRecord.from_value(urn, value, item.revision, parts)
 
     def _part_key(self, name: str) -> Key:
         return _key(f"{self._prefix}parts#", name)

@@ -5,7 +5,7 @@ An entity's item is merged into its record when any writer next reads that, and 
 
 from collections.abc import Iterator
 
-from hubwire.catalog.record import AspectRecord, Intent, Layer, Line, Record, WriterRole
+from hubwire.catalog.record import AspectRecord, Intent, Layer, Line, OwnershipRecord, WriterRole
 from hubwire.config.file import ConfigFile
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_all, pipeline_paths
@@ -45,7 +45,7 @@ def find(state: State, file: ConfigFile, *, dry_run: bool = False) -> list[str]:
     return sorted(name for name, has_journal in (known | learnt).items() if has_journal)
 
 
-def merged(record: Record, writer: str, journal: Value) -> Record:
+def merged(record: OwnershipRecord, writer: str, journal: Value) -> OwnershipRecord:
     entries, intents = journal.get("entries", []), journal.get("intents", [])
     aspects = dict(record.aspects)
     for name in dict.fromkeys(item["aspect"] for item in (*entries, *intents)):

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from hubwire.catalog.facts import Path
 from hubwire.catalog.policy import Context, Decision, decide
-from hubwire.catalog.record import AspectRecord, Intent, Line, Record, WriterRole, version_of
+from hubwire.catalog.record import AspectRecord, Intent, Line, OwnershipRecord, WriterRole, version_of
 from hubwire.catalog.view import CatalogView
 from hubwire.catalog.wants import Want
 from hubwire.core.aspects import Proposal, Stored, Write, is_key
@@ -27,7 +27,7 @@ class FactChange:
 
 @dataclass
 class EntityEdit:
-    record: Record
+    record: OwnershipRecord
     """To be stored before the writes. It holds an intent for each written aspect."""
     is_new: bool
     """Whether the record did not name the writer before."""

@@ -159,7 +159,7 @@ class WriterRole(StrEnum):
     EDITOR = "editor"
 
 
-class Record(NamedTuple):
+class OwnershipRecord(NamedTuple):
     urn: str
     aspects: Mapping[str, AspectRecord] = {}
     writers: Mapping[str, str] = {}
@@ -190,7 +190,7 @@ class Record(NamedTuple):
         return value | {"created_at": self.created_at} if self.created_at else value
 
     @classmethod
-    def from_value(cls, urn: str, value: Value, revision: int, parts: tuple[str, ...]) -> "Record":
+    def from_value(cls, urn: str, value: Value, revision: int, parts: tuple[str, ...]) -> "OwnershipRecord":
         aspects = {
             name: AspectRecord(
                 _decoded(lines) if lines else {},

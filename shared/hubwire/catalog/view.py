@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from hubwire.catalog.facts import Facts, Path, facts_of
 from hubwire.catalog.ledger import AT_ONCE, Ledger
 from hubwire.catalog.policy import Context, WriteMode, declines, observe
-from hubwire.catalog.record import WHOLE, AspectRecord, Layer, Line, Record
+from hubwire.catalog.record import WHOLE, AspectRecord, Layer, Line, OwnershipRecord
 from hubwire.catalog.wants import Edits
 from hubwire.clients.datahub import DataHubClient
 from hubwire.core.aspects import Aspect, Stored, entity_type
@@ -89,7 +89,7 @@ class CatalogView(AspectReader):
         self.mode = mode
         self.removals: set[Slot] = set()
         """The facts that events report as removed. The record may have no line for them."""
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, OwnershipRecord] = {}
         self._facts: dict[Place, Facts] = {}
         self._resolved: dict[Place, AspectRecord] = {}
         self._lines: dict[Place, dict[Path, Line]] = {}
@@ -126,7 +126,7 @@ class CatalogView(AspectReader):
         if unread := [urn for urn in urns if urn not in self._records]:
             self._records |= self.ledger.read(unread)
 
-    def record(self, urn: str) -> Record:
+    def record(self, urn: str) -> OwnershipRecord:
         if urn not in self._records:
             self.load_records([urn])
         return self._records[urn]

@@ -11,7 +11,7 @@ from hubwire.catalog.facts import is_shared
 from hubwire.catalog.ledger import Ledger
 from hubwire.catalog.planning import EditPlanner, EntityEdit, FactChange, gives_entity
 from hubwire.catalog.policy import REMOVED, WriteMode, is_sent
-from hubwire.catalog.record import Record, WriterRole
+from hubwire.catalog.record import OwnershipRecord, WriterRole
 from hubwire.catalog.view import CatalogView, Place, edited_aspects, existence_aspects
 from hubwire.catalog.wants import RELEASE, Goal, Want
 from hubwire.clients.datahub import MAX_BYTES, MAX_PROPOSALS, DataHubClient
@@ -92,7 +92,7 @@ class CatalogWriter:
         points: dict[str, EntityEdit] = {}
         for item in proposals:
             if item.kind is ProposalKind.TIME_SERIES and item.urn not in faults:
-                edit = points.setdefault(item.urn, EntityEdit(Record(item.urn), is_new=False))
+                edit = points.setdefault(item.urn, EntityEdit(OwnershipRecord(item.urn), is_new=False))
                 edit.writes.append((Write(item.urn, item.aspect, item.value), None))
         for batch in _sized(points.values(), _values):
             faults |= self._commit(batch, faults)
@@ -181,7 +181,7 @@ class CatalogWriter:
         ready = {edit.urn: edit for edit in edits if edit.writes and edit.urn not in conflicts}
         outcomes: dict[str, bool] = {}
 
-        def settled(record: Record) -> Record:
+        def settled(record: OwnershipRecord) -> OwnershipRecord:
             intent_id, written = ready[record.urn].intent_id, outcomes[record.urn]
             aspects = {name: old.settled(intent_id, written=written) for name, old in record.aspects.items()}
             return record._replace(aspects=aspects)
