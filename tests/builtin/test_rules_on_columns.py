@@ -154,12 +154,16 @@ def test_a_table_of_20_000_columns_is_written_with_its_neighbours_and_undone(
 def test_the_work_of_a_second_pass_grows_in_step_with_the_columns(catalog, rules_pipeline, cli, place):
     rules_pipeline(tag_columns(".*"), **place)
 
-    def calls(width):
-        catalog.add("a", columns=columns(width))
-        cli("backfill", "alerts", "--apply")
+    def calls_of_a_pass():
         with cProfile.Profile() as profile:
             assert cli("backfill", "alerts", "--apply", "--json").json["changes"] == 0
         return sum(entry.callcount for entry in profile.getstats())
+
+    def calls(width):
+        catalog.add("a", columns=columns(width))
+        cli("backfill", "alerts", "--apply")
+        # The profile also counts what happens only now and then, such as the finalizers of old garbage.
+        return min(calls_of_a_pass() for _ in range(3))
 
     first, second, third = map(calls, (1, 101, 201))
 
