@@ -42,7 +42,7 @@ class _Unsent:
     items: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By action and identity."""
     resolved_for: set[str] = field(default_factory=set)
-    """The actions to which its resolution has been routed too."""
+    """The actions to which its resolution has been routed since."""
 
 
 class AlertGate:
@@ -127,6 +127,8 @@ class AlertGate:
         if change["state"] == FIRING:
             items = choose()
             unsent.items[action] = {identity(item): item for item in items}
+            # A firing that comes again, on another partition, can be routed after its resolution.
+            unsent.resolved_for.discard(action)
             return items
         unsent.resolved_for.add(action)
         # Copied first, since a delivery that begins meanwhile moves from here to the store.
