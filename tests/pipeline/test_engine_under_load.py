@@ -124,6 +124,22 @@ class TestScreening:
         cli("resume", "alerts", "--skip")
         assert (local_handler()(records), seen) == (counts(delivered=1, dead_lettered=1), [0, 2])
 
+    def test_under_throw_a_partition_is_not_blamed_for_the_killer_in_front_of_it(
+        self, local_handler, recording_pipeline
+    ):
+        def die(event):
+            if offset_of(event) == 0:
+                raise Died
+
+        recording_pipeline(die, options={"failure_mode": "THROW"})
+        killer, healthy = tags("a"), tags("b", first=7, partition=1)
+        for _ in range(3):
+            with pytest.raises(Died):
+                local_handler()(killer + healthy)
+        assert local_handler()(healthy) == counts(delivered=1)
+        with pytest.raises(PipelineStoppedError, match=r"-0@0 .*NoProgress"):
+            local_handler()(killer)
+
     def test_small_records_with_no_match_touch_no_store(self, local_handler, recording_pipeline, tmp_path):
         recording_pipeline(filters=only(ECE, {"operation": "REMOVE"}))
         handler = local_handler(LAMBDA_TASK_ROOT="/var/task", TMPDIR=str(tmp_path))

@@ -22,7 +22,7 @@ from hubwire.pipeline.admission import Admission
 from hubwire.pipeline.crashes import CrashMarker
 from hubwire.pipeline.delivery import Delivery, Policy
 from hubwire.pipeline.item import BatchItem, count_outcomes
-from hubwire.pipeline.progress import Progress, Tracker
+from hubwire.pipeline.progress import Tracker
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.screening import unscreened
 from hubwire.pipeline.settlement import BatchSettlement, BlockedError
@@ -72,7 +72,7 @@ def _process(
     pause.resume()
     try:
         if items:
-            progress = (tracker or partial(Progress, runtime.consumer_state, runtime.name))(records, items)
+            progress = (tracker or runtime.progress)(records, items)
             settlement = settle(runtime, progress, deadline, report)
             admission = Admission(runtime, progress, settlement, deadline, crashed, may_be_abandoned)
             _run(runtime, admission, settlement, deadline)

@@ -107,9 +107,14 @@ class Progress:
         pipeline: str,
         records: list[Record],
         items: list[BatchItem],
-        left_counts: dict[Key, StateItem] | None = None,
+        in_turn: bool,
+        left_counts: dict[Key, StateItem] | None,
     ) -> None:
-        """`left_counts` has the counts that this process has left in place. Without it, none is left."""
+        """`in_turn` says that a later try takes the records one by one, so that only the first can be stuck.
+
+        `left_counts` has the counts that this process has left in place. Without it, none is left.
+        """
+        self._in_turn = in_turn
         self._state = state
         self._left_counts = left_counts
         self._lock = threading.Lock()
@@ -129,7 +134,11 @@ class Progress:
                 break
 
     def begin(self) -> list[History]:
-        return [self._begin(part) for part in self._parts.values()]
+        histories: list[History] = []
+        for part in self._parts.values():
+            waits = self._in_turn and any(history.items for history in histories)
+            histories.append(self._begin(part, waits=waits))
+        return histories
 
     def screening(self, item: BatchItem | None) -> None:
         part = self._parts[partition_of(item.record)] if item else None
@@ -166,13 +175,13 @@ class Progress:
                 else:
                     self._write(part, part.without_batch)
 
-    def _begin(self, part: _PartitionProgress) -> History:
+    def _begin(self, part: _PartitionProgress, *, waits: bool) -> History:
         if part.entry is None:
             stored = read(self._state, part.key)
             if self._left_counts and self._left_counts.get(part.key) == stored:
                 # That batch ended, so even if this is the same one again, it is no retry.
                 stored = StateItem({}, stored.revision)
-            count = partial(_counted, items=part.items, first=part.first_offset)
+            count = partial(_counted, items=part.items, first=part.first_offset, waits=waits)
             part.entry = update(self._state, part.key, count, lifetime=LIFETIME, known=stored)
         value, items = part.entry.value, part.items
         if ended := value["ended"]:
@@ -221,7 +230,8 @@ def _key(pipeline: str, partition: Partition) -> Key:
     return f"{slug(pipeline)}{PROGRESS}", "{}#{}".format(*partition)
 
 
-def _counted(value: Value, items: list[BatchItem], first: int) -> Value:
+def _counted(value: Value, items: list[BatchItem], first: int, waits: bool) -> Value:
+    """If the partition `waits` behind another, a try that ends nothing is not its fault."""
     ended, newest = value.get("ended", []), value.get("newest", 0)
     finished = value.get("finished", {})
     known = _merged([*ended, *chain.from_iterable(finished.values())])
@@ -241,7 +251,7 @@ def _counted(value: Value, items: list[BatchItem], first: int) -> Value:
     return {
         "ended": ended,
         "newest": newest,
-        "tries": tries + 1,
+        "tries": tries if waits else tries + 1,
         "stuck_at": stuck_at,
         "invocations": invocations + 1,
         "first": first,
@@ -252,7 +262,8 @@ def _counted(value: Value, items: list[BatchItem], first: int) -> Value:
 
 def _is_first_count(value: Value) -> bool:
     """Whether the item holds nothing but the count of a batch's first try."""
-    return value["invocations"] == value["tries"] == 1 and not (value["ended"] or value.get("finished"))
+    is_first = value["invocations"] == 1 and value["tries"] <= 1
+    return is_first and not (value["ended"] or value.get("finished"))
 
 
 def _pruned(value: Value, through: int) -> Value:

@@ -20,6 +20,7 @@ from hubwire.pipeline.explain import Explainer
 from hubwire.pipeline.item import PROCESS_DIED, BatchItem
 from hubwire.pipeline.parked_causes import ParkedCauses
 from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.progress import Progress
 from hubwire.pipeline.receipts import Receipts
 from hubwire.pipeline.screening import ExplainingScreener, Screener
 from hubwire.pipeline.versions import VersionLog
@@ -73,8 +74,7 @@ class Runtime:
         self.parked_causes = ParkedCauses(stores.state, self.name, clock)
         self.versions = VersionLog(self.consumer_state, plan.file, clock)
         self.receipts = Receipts(stores.state, self.name)
-        self.left_counts: dict[Key, StateItem] = {}
-        """See `Progress`."""
+        self._left_counts: dict[Key, StateItem] = {}
         self.watchdog = Watchdog()
         options = plan.file.reader.read(("options",), Options)
         self.policy = Policy(
@@ -100,6 +100,11 @@ class Runtime:
         }
         self._preparation = ActionRuntime(self, None, prepares=True)
         self._services: dict[str, PluginServices] = {}
+
+    def progress(self, records: list[Record], items: list[BatchItem], *, mapped: bool = False) -> Progress:
+        """`mapped` says that the batch comes from a Kafka mapping."""
+        in_turn, left_counts = not self.policy.may_park, self._left_counts if mapped else None
+        return Progress(self.consumer_state, self.name, records, items, in_turn, left_counts)
 
     def open_preparation(self, policy: Policy) -> Destination:
         """The filters and transformers of a pipeline that fans out. Open them before its actions."""

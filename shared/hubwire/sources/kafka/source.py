@@ -10,7 +10,6 @@ from hubwire.core.errors import ConfigError
 from hubwire.core.outcome import Report
 from hubwire.pipeline.batch import process_batch
 from hubwire.pipeline.plan import without_topics
-from hubwire.pipeline.progress import Progress
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.source import EventSource, SourceNeeds
 from hubwire.sources.kafka.connection import KafkaConnection
@@ -46,9 +45,7 @@ class KafkaEventSource(EventSource):
         match event:
             case {"eventSource": "aws:kafka" | "SelfManagedKafka", "records": dict(partitions)}:
                 records = list(chain.from_iterable(partitions.values()))
-                progress = partial(
-                    Progress, runtime.consumer_state, runtime.name, left_counts=runtime.left_counts
-                )
+                progress = partial(runtime.progress, mapped=True)
                 process_batch(runtime, records, deadline, report, progress, may_be_abandoned=True)
                 return report.totals()
         return None
