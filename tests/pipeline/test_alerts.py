@@ -150,13 +150,17 @@ def test_a_parked_firing_opens_no_ticket_after_the_resolution(rig):
     assert (Tickets.open, rig.pipeline.parked) == (set(), [])
 
 
-def test_a_firing_that_comes_again_behind_its_resolution_opens_no_ticket(rig):
+def test_a_firing_that_comes_again_behind_its_resolution_opens_no_ticket(rig, monkeypatch):
+    def die(*_):
+        raise Killed
+
     rig.write()
     firing, resolution = rig.records("ADD", partition=1), rig.records("REMOVE")
-    Tickets.down.add("a")
-    rig.pipeline(firing)
-    Tickets.down.clear()
-    rig.clock.advance(3600)
+    with monkeypatch.context() as patch:
+        patch.setattr(AlertGate, "audience", die)
+        with pytest.raises(Killed):
+            rig.pipeline(firing)
+    rig.pipeline.restart()
     rig.pipeline(resolution + firing)
     assert (Tickets.heard, Tickets.open) == ([], set())
 
