@@ -117,8 +117,9 @@ class World:
                     self._poll_kafka()
                 self._poll_retry_queue()
                 self.clock.sleep(1 if backlog else min(300 * 2**stalled, 20_000))
-            if not 0 < len(self.failures) <= LAMBDA_TRIES:
-                # Thousands more tries in the same long outage would show nothing new.
+            if not 0 < len(self.failures) <= LAMBDA_TRIES or stalled > BLOCKED_AFTER / 2:
+                # Thousands more tries in the same long outage would show nothing new. A batch that keeps
+                # being formed anew never reaches Lambda's limit.
                 self.clock.sleep(self.faults.outage_left * self.random.choice([0, 0.7, 1]))
         raise BlockedError(
             f"Offsets {self.committed} of {ends} are committed, and {depth} events are parked."
