@@ -200,3 +200,15 @@ def test_undo_leaves_a_mirror_of_another_name(mirrored, gravitino, cli):
 
     assert cli("undo", "alerts", "--apply").status == 0
     assert mirrored.tables == {"s.orders"}
+
+
+def test_an_undo_that_lacks_a_secret_does_not_pause_the_sync(mirrored, gravitino, cli, monkeypatch):
+    gravitino.put("table", ORDERS)
+    monkeypatch.setenv("GRAVITINO_TOKEN", gravitino.token)
+    mirrored.sync(token="${GRAVITINO_TOKEN}")
+    monkeypatch.delenv("GRAVITINO_TOKEN")
+
+    result = cli("sync", "undo", "raw", "--apply")
+
+    assert (result.status, "GRAVITINO_TOKEN" in result.err) == (2, True), result.err
+    assert [sync["state"] for sync in cli("sync", "status", "raw", "--json").json] == ["succeeded"]

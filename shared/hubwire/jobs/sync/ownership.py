@@ -74,6 +74,8 @@ def undo_sync(
     datahub = datahub_client(file)
     attempt.call("DataHub", datahub.version)
     if not options.dry_run:
+        # A mirror's name is among its source's settings. A fault in those must not leave the sync paused.
+        _author(file, stores.read(file.name))
         _pause(stores, file.name, clock.now())
     writer = open_writer(file, stores, stores.state, datahub, attempt, options, ensure_paused)
     for urns in chunks(writer.ledger.entities(), AT_ONCE):
