@@ -1,5 +1,6 @@
 """The `tag_propagation`, `term_propagation` and `doc_propagation` actions."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
@@ -23,8 +24,8 @@ from hubwire.core.settings import StrictModel
 from hubwire.plugins.privileges import EntityWrite
 from hubwire.plugins.services import PluginServices
 
-Seeds = dict[str, set[Node]]
-"""The nodes to start from, by the label's URN or by _DOCUMENTATION."""
+Seed = tuple[str, Node]
+"""A label's URN or _DOCUMENTATION, and a node to start from."""
 Directions = list[
     Annotated[Direction, BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)]
 ]
@@ -84,34 +85,30 @@ class _Propagation(CatalogAction):
         return self._seed(event) is not None or bool(self._changed_edges(event))
 
     def react(self, writer: CatalogWriter, events: list[Event]) -> None:
-        changed_values: Seeds = {}
+        changed_values: list[Seed] = []
         changed_lineage: dict[str, set[Edge]] = {}
         removed = []
         for event in events:
             if seed := self._seed(event):
-                changed_values.setdefault(seed[0], set()).add(seed[1])
+                changed_values.append(seed)
                 if event.body.get("operation") == "REMOVE":
                     removed.append(seed)
             elif edges := self._changed_edges(event):
                 changed_lineage.setdefault(event.body["entityUrn"], set()).update(edges)
 
-        def seeds(lineage: Lineage) -> Seeds:
-            by_value = {name: set(nodes) for name, nodes in changed_values.items()}
-            for name, nodes in self._seeds_at(lineage, set().union(*changed_lineage.values())):
-                by_value.setdefault(name, set()).update(nodes)
-            return by_value
+        def seeds(lineage: Lineage) -> Iterator[Seed]:
+            yield from changed_values
+            yield from self._seeds_at(lineage, set().union(*changed_lineage.values()))
 
         self._propagate(writer, seeds, removed, changed_lineage)
 
     def backfill(self, writer: CatalogWriter, urns: list[str], concerns: Concerns) -> None:
-        def seeds(lineage: Lineage) -> Seeds:
-            by_value: Seeds = {}
+        def seeds(lineage: Lineage) -> Iterator[Seed]:
             for name, node in self._held(lineage, self._with_columns(lineage, urns)):
                 kind = "schemaField" if node.column else node.type
                 known = {"entityType": kind, "entityUrn": node.urn(), "category": self.category}
                 if concerns(known if name == _DOCUMENTATION else known | {"modifier": name}):
-                    by_value.setdefault(name, set()).add(node)
-            return by_value
+                    yield name, node
 
         self._propagate(writer, seeds, [], {})
 
@@ -132,7 +129,7 @@ class _Propagation(CatalogAction):
             return set()
         return {edge for edge in changed_edges(event.body) if all(map(self._is_enabled, edge))}
 
-    def _seeds_at(self, lineage: Lineage, changed: set[Edge]) -> Iterator[tuple[str, set[Node]]]:
+    def _seeds_at(self, lineage: Lineage, changed: set[Edge]) -> Iterator[Seed]:
         """For each value on an edge that came or went, the nodes that may gain or lose a copy."""
         lineage.load_schemas(node for edge in changed for node in edge)
         edges = {Edge(*map(lineage.resolve, edge)) for edge in changed if lineage.follows(edge)}
@@ -147,7 +144,7 @@ class _Propagation(CatalogAction):
         directions = set(self._directions) - {Direction.SIBLING}
         for edge in edges:
             for name in names & {name for node in edge for name in held.get(node, ())}:
-                yield name, {edge.along(direction)[1] for direction in directions}
+                yield from ((name, edge.along(direction)[1]) for direction in directions)
 
     def _passes_filters(self, name: str) -> bool:
         """A change log of lineage names no tag or term, so the filters' conditions on those apply here."""
@@ -157,8 +154,8 @@ class _Propagation(CatalogAction):
     def _propagate(
         self,
         writer: CatalogWriter,
-        seeds: Callable[[Lineage], Seeds],
-        removed: list[tuple[str, Node]],
+        seeds: Callable[[Lineage], Iterator[Seed]],
+        removed: list[Seed],
         changed_lineage: dict[str, set[Edge]],
     ) -> None:
         limits, recent = self._config, None
@@ -173,8 +170,11 @@ class _Propagation(CatalogAction):
             lineage = Lineage(
                 view, index, self.entity_types, recent, columns_reach_charts=not self.one_to_one
             )
+            by_value: dict[str, set[Node]] = {}
+            for name, node in seeds(lineage):
+                by_value.setdefault(name, set()).add(node)
             merged: dict[tuple[str, str], Goal] = {}
-            for name, nodes in seeds(lineage).items():
+            for name, nodes in by_value.items():
                 value = self._value(lineage, name)
                 value.load(nodes)
                 if name != _DOCUMENTATION:
@@ -196,10 +196,10 @@ class _Propagation(CatalogAction):
         self._next_write_at = max(self._next_write_at, now) + writes * interval
 
     @abstractmethod
-    def _seed(self, event: Event) -> tuple[str, Node] | None: ...
+    def _seed(self, event: Event) -> Seed | None: ...
 
     @abstractmethod
-    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[Seed]:
         """The values on these nodes, originals and copies alike."""
 
     @abstractmethod
@@ -221,17 +221,15 @@ class _LabelPropagation(_Propagation):
 
     def __init__(self, config: _LabelPropagationSettings, services: PluginServices) -> None:
         super().__init__(config, services, config.relationships)
-        self._selected: dict[str, bool] = {}
-        self._selected_at = 0.0
 
-    def _seed(self, event: Event) -> tuple[str, Node] | None:
+    def _seed(self, event: Event) -> Seed | None:
         body = event.body
         if event.event_type != ENTITY_CHANGE or body["category"] != self.category:
             return None
         node, label = self._node(body["entityUrn"]), body.get("modifier")
-        return (label, node) if node and label and self._is_selected(label) else None
+        return (label, node) if node and label and self._selects(label) else None
 
-    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[Seed]:
         kind, view = self.kind, lineage.view
         view.load({node.entity: [kind.aspect] for node in nodes if not node.column})
         view.load({node.entity: [SCHEMA, EDITS] for node in nodes if node.column})
@@ -241,19 +239,10 @@ class _LabelPropagation(_Propagation):
                 holders = [listed.get(node.column, {}).get(kind.aspect) for listed in columns]
             else:
                 holders = [view.value(node.entity, kind.aspect)]
-            yield from (
-                (label, node) for held in holders for label in kind.on(held) if self._is_selected(label)
-            )
+            yield from ((label, node) for held in holders for label in kind.on(held) if self._selects(label))
 
     def _value(self, lineage: Lineage, name: str) -> PropagatedValue:
         return Label(lineage, self.kind, name)
-
-    def _is_selected(self, label: str) -> bool:
-        if self._services.now() >= self._selected_at + _GLOSSARY_MAX_AGE:
-            self._selected, self._selected_at = {}, self._services.now()
-        if label not in self._selected:
-            self._selected[label] = self._selects(label)
-        return self._selected[label]
 
     @abstractmethod
     def _selects(self, label: str) -> bool: ...
@@ -282,9 +271,15 @@ class TermPropagationAction(_LabelPropagation):
         pass
 
     _config: Config
+    _selected: dict[str, bool]
+    _selected_at = -math.inf
 
     def _selects(self, label: str) -> bool:
-        return self._config.selects(self._services.datahub_client(), label)
+        if self._services.now() >= self._selected_at + _GLOSSARY_MAX_AGE:
+            self._selected, self._selected_at = {}, self._services.now()
+        if label not in self._selected:
+            self._selected[label] = self._config.selects(self._services.datahub_client(), label)
+        return self._selected[label]
 
 
 class DocPropagationAction(_Propagation):
@@ -315,7 +310,7 @@ class DocPropagationAction(_Propagation):
     def __init__(self, config: Config, services: PluginServices) -> None:
         super().__init__(config, services, config.column_propagation_relationships)
 
-    def _seed(self, event: Event) -> tuple[str, Node] | None:
+    def _seed(self, event: Event) -> Seed | None:
         body = event.body
         is_change_log = event.event_type == CHANGE_LOG and body.get("aspectName") == "documentation"
         if not (is_change_log or body.get("category") == self.category):
@@ -323,7 +318,7 @@ class DocPropagationAction(_Propagation):
         node = self._node(body.get("entityUrn", ""))
         return (_DOCUMENTATION, node) if node else None
 
-    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[tuple[str, Node]]:
+    def _held(self, lineage: Lineage, nodes: set[Node]) -> Iterator[Seed]:
         value = Description(lineage)
         value.load(nodes)
         return ((_DOCUMENTATION, node) for node in nodes if value.own_value(node) or value.has_copy(node))
