@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from hubwire.catalog.facts import Facts, difference, facts_of
+from hubwire.core.columns import is_column_label
 from hubwire.core.labels import TAG, TERM
 
 # The arrays that the server's own templates key, by aspect.
@@ -37,8 +38,7 @@ def _column_facts(operations: list[Any]) -> Facts:
     facts = {}
     for operation in operations:
         path = tuple(_steps(operation))
-        is_label = len(path) == 5 and path[2:4] in ((TAG.aspect, TAG.field), (TERM.aspect, TERM.field))
-        if not is_label and path[2:] != ("description",):
+        if not is_column_label(path) and path[2:] != ("description",):
             raise ValueError(f"{operation['path']} is not a column's tag, term or description.")
         facts[path] = None if operation["op"] == "remove" else operation["value"]
     return facts

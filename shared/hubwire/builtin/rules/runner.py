@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hubwire.builtin.rules.columns import in_edits, is_column_label
 from hubwire.catalog.facts import Facts, Path, difference, facts_of, is_member, is_shared, same, with_facts
 from hubwire.catalog.patches import apply_patch
 from hubwire.catalog.view import AspectReader, CatalogView, Place, existence_aspects
@@ -19,7 +18,7 @@ from hubwire.compat.records import is_time_series
 from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflicts
 from hubwire.compat.transformers import RunInfo, Running
 from hubwire.core.aspects import NOBODY, Aspect, Proposal, ProposalKind, Semantics, empty_value, entity_type
-from hubwire.core.columns import EDITS, SCHEMA
+from hubwire.core.columns import EDITS, SCHEMA, in_edits, is_column_label
 from hubwire.core.labels import TAG, TERM
 
 _OF_ANY_ASSET = ("status", "ownership", TAG.aspect, TERM.aspect, "domains", "institutionalMemory")
@@ -248,6 +247,7 @@ class TransformerRunner:
 
     def _move_labels(self, urn: str) -> None:
         """Stage the columns' tags and terms that the rules added in `editableSchemaMetadata` instead."""
+        # Transformers put them into `schemaMetadata`, which every ingestion replaces.
         staged = self._staged(urn, SCHEMA)
         changes = difference(SCHEMA, self._original(urn, SCHEMA), staged)
         labels = {path: fact for path, fact in changes.items() if fact and is_column_label(path)}
