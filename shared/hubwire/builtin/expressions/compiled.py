@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import ChainableUndefined, TemplateError, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import Context
 
-from hubwire.builtin.expressions.usage import checked_paths, path_of
+from hubwire.builtin.expressions.usage import path_of
 from hubwire.builtin.expressions.variables import VARIABLES, values_of
 from hubwire.builtin.messages.sandbox import (
     EVENT_DEPENDENT_ERRORS,
@@ -29,9 +29,8 @@ class Expression:
         self._negated = isinstance(expression, nodes.Not)
         self._path = path_of(expression.node if isinstance(expression, nodes.Not) else expression)
         tree = nodes.Template([nodes.Assign(nodes.Name("_result", "store"), expression, lineno=1)], lineno=1)
-        self._template, self.names = compile_tree(tree)
-        self.uses = checked_paths(tree, self.names, "an expression")
-        """The dotted paths that it reads, such as `entity.domain.owners`."""
+        # `uses` are the dotted paths that it reads, such as `entity.domain.owners`.
+        self._template, self.names, self.uses = compile_tree(tree, "an expression")
         # A trial without an event finds the limits that an expression breaks by itself.
         with suppress(TemplateError, *EVENT_DEPENDENT_ERRORS):
             self._run(dict.fromkeys(self.names, ChainableUndefined()))

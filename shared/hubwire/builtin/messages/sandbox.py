@@ -27,7 +27,7 @@ from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
 from hubwire.builtin.expressions.filters import by_owner, date
-from hubwire.builtin.expressions.usage import OptionalFields
+from hubwire.builtin.expressions.usage import OptionalFields, checked_paths
 from hubwire.builtin.messages.rich import OwnText, mention
 
 EVENT_DEPENDENT_ERRORS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
@@ -334,9 +334,10 @@ def parse_expression(source: str) -> nodes.Expr:
     return expression
 
 
-def compile_tree(tree: nodes.Template) -> tuple[Template, set[str]]:
-    """The template, and the variables that it uses."""
+def compile_tree(tree: nodes.Template, kind: str) -> tuple[Template, set[str], frozenset[str]]:
+    """The template, its variables, and the dotted paths that it reads. Errors call it `kind`."""
     with limited():
         _ChargeSyntax().visit(OptionalFields().visit(tree))
         tree.set_environment(_SANDBOX)
-        return _SANDBOX.from_string(tree), find_undeclared_variables(tree)
+        template, names = _SANDBOX.from_string(tree), find_undeclared_variables(tree)
+    return template, names, checked_paths(tree, names, kind)

@@ -24,12 +24,9 @@ _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
 def _compiled(source: str) -> tuple["jinja2.Template", set[str], frozenset[str]]:
     """The template, its variables, and the dotted paths that it reads."""
     # Jinja is imported only where it is used, so that a pipeline without templates starts sooner.
-    from hubwire.builtin.expressions.usage import checked_paths
     from hubwire.builtin.messages.sandbox import compile_tree, parse_template
 
-    tree = parse_template(source)
-    template, names = compile_tree(tree)
-    return template, names, checked_paths(tree, names, "a template")
+    return compile_tree(parse_template(source), "a template")
 
 
 @cache
