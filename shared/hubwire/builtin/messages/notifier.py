@@ -48,7 +48,7 @@ class _ContentSettings(DigestSettings):
 
 
 class MessageSettings(LinkSettings, _ContentSettings):
-    pass
+    pass  # A base's fields come first, and the reference lists `base_url` after the content's settings.
 
 
 class Notifier(ABC):
