@@ -9,7 +9,7 @@ import pytest
 
 import hubwire
 from hubwire.api.bodies import SOURCES
-from hubwire.config.wording import _COMMON
+from hubwire.config.saved_sync import _REWORDINGS
 from hubwire.testing.servers import Reply
 from tests.support.sync_api import fields_of, merged
 from tests.support.sync_schedule import published
@@ -105,6 +105,7 @@ def test_a_preview_searches_and_looks_up_beyond_its_limit(sync_api, monkeypatch)
         ("rawtree", {"destination.token": "wrong"}, "destination.token"),
         ("rawtree", {"source.cluster": "other"}, "source.cluster"),
         ("rawtree", {"source.databases": ["other"]}, "source.databases"),
+        ("rawtree", {"source.databases": ["cluster is not ready"]}, "source.databases"),
         (
             "rawtree",
             {"source.samples.columns": {"other.t": ["id"]}, "source.databases": ["demo"]},
@@ -124,6 +125,18 @@ def test_a_refusal_names_its_field_and_no_recipes_setting(sync_api, gravitino, k
     assert not re.search("`|api_key|oauth2", problem["message"])
 
 
+@pytest.mark.parametrize("kind", ["rawtree", "gravitino"])
+def test_a_test_and_a_preview_blame_the_address_of_another_server(sync_api, rawtree, gravitino, kind):
+    source = lake(gravitino) if kind == "gravitino" else sync_api.body["source"]
+    rawtree.respond = gravitino.respond = lambda request: Reply(200, b"<html>")
+
+    check = sync_api("POST", "/connection-tests", {"source": source}).json["source"]
+    (problem,) = sync_api("POST", "/previews", {"source": source}).json["fields"]
+
+    assert check["setting"] == problem["setting"] == "source.url"
+    assert check["message"].endswith("Is the address right?")
+
+
 def test_every_reworded_phrase_is_still_in_a_message():
     package = Path(hubwire.__file__).parent
     paths = [
@@ -132,8 +145,8 @@ def test_every_reworded_phrase_is_still_in_a_message():
         package / "builtin/tables.py",
     ]
     code = "".join(path.read_text() for path in paths if path.name != "api.py")
-    rewordings = [*_COMMON, *(rewording for source in SOURCES.values() for rewording in source.rewordings)]
-    assert [rewording.phrase for rewording in rewordings if rewording.phrase not in code] == []
+    phrases = [*_REWORDINGS, *(phrase for source in SOURCES.values() for phrase in source.rewordings)]
+    assert [phrase for phrase in phrases if phrase not in code] == []
 
 
 def test_requests_that_overlap_each_get_their_own_answer(sync_api, rawtree):

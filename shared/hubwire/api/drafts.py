@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from hubwire.api.replies import RefusalError, invalid
+from pydantic import ValidationError
+
+from hubwire.api.replies import invalid
 from hubwire.clients.public import objection, origin
+from hubwire.config.document import dotted
 from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import SOURCE, RunLimits
-from hubwire.config.wording import reword
 from hubwire.core.deadline import Clock
-from hubwire.core.errors import ConfigError, PermanentError, TransientError
+from hubwire.core.errors import PermanentError, SettingError, TransientError
 from hubwire.core.sync_run import NotReadyError, SyncError
 from hubwire.jobs.sync.attempt import RunningAttempt
 from hubwire.jobs.sync.checks import check_connections, trial
@@ -72,12 +74,12 @@ def require_runnable(source: SourceApiSettings, recipe: SavedSync, clock: Clock)
     checks = check_connections(recipe, quick_trial(clock), ["source", "destination"])
     # A paused source is no reason to refuse: a run waits for it.
     failed = {
-        side: check.message
+        side: recipe.reword(check.message)
         for side, check in checks.items()
         if not (check.ok or isinstance(check.error, NotReadyError))
     }
     if failed:
-        raise _refusal(recipe, failed)
+        raise invalid(failed, {side: checks[side].setting for side in failed})
 
 
 @contextmanager
@@ -85,21 +87,21 @@ def reading_source(recipe: SavedSync) -> Iterator[None]:
     try:
         yield
     except (SyncError, NotReadyError, TransientError, PermanentError) as error:
-        raise _refusal(recipe, {"source": recipe.variables.redactor(str(error))}) from None
+        message = recipe.reword(recipe.variables.redactor(str(error)))
+        raise invalid({"source": message}, {"source": error.setting}) from None
 
 
 def _check(recipe: SavedSync) -> None:
     model = load_plugin(SYNC_SOURCE, recipe.source_type).config
     assert model is not None
     try:
-        recipe.reader.read(SOURCE, model)
-    except ConfigError as error:
-        problems = {recipe.field(problem.key): problem.message for problem in error.problems}
-        raise _refusal(recipe, problems) from None
-
-
-def _refusal(recipe: SavedSync, problems: dict[str, str]) -> RefusalError:
-    messages, settings = {}, {}
-    for field, message in problems.items():
-        messages[field], settings[field] = reword(message, recipe.rewordings)
-    return invalid(messages, settings)
+        model.model_validate(recipe.reader.value(SOURCE))
+    except ValidationError as error:
+        problems = recipe.reader.error(SOURCE, model, error.errors()).problems
+        messages = {recipe.field(problem.key): recipe.reword(problem.message) for problem in problems}
+        settings = {
+            recipe.field(dotted((*SOURCE, *details["loc"]))): cause.setting
+            for details in error.errors()
+            if isinstance(cause := details.get("ctx", {}).get("error"), SettingError)
+        }
+        raise invalid(messages, settings) from None

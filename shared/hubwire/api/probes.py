@@ -11,7 +11,6 @@ from hubwire.api.operations import operation
 from hubwire.api.replies import invalid
 from hubwire.api.views import View
 from hubwire.config.saved_sync import SIDES, SavedSync
-from hubwire.config.wording import reword
 from hubwire.core.deadline import Clock
 from hubwire.jobs.sync.checks import check_connections
 from hubwire.jobs.sync.definitions import Definition, Definitions
@@ -74,8 +73,7 @@ class Probes:
             raise invalid({"body": "should hold a source, a destination, or both."})
         recipe, results = self._recipe(body.sync, **sides), {}
         for side, check in check_connections(recipe, quick_trial(self.clock), sides).items():
-            message, setting = reword(check.message, recipe.rewordings)
-            results[side] = Check(ok=check.ok, message=message, setting=setting)
+            results[side] = Check(ok=check.ok, message=recipe.reword(check.message), setting=check.setting)
         return Connections(**results)
 
     @operation("POST", "/previews", "admin")

@@ -51,7 +51,7 @@ class SettingsReader(NamedTuple):
             return model.model_validate(data)
         except ValidationError as error:
             if errors := _definite_errors(error, at, deferred):
-                raise self._error(at, model, errors) from None
+                raise self.error(at, model, errors) from None
             return None
 
     def refuse(self, at: KeyPath, error: ValidationError) -> None:
@@ -60,13 +60,13 @@ class SettingsReader(NamedTuple):
         if errors := _definite_errors(error, at, deferred):
             missing = [str(details["loc"][-1]) for details in errors if details["type"] == "missing"]
             known = create_model("Known", **dict.fromkeys(missing, (Any, ...)))  # type: ignore[call-overload]
-            raise self._error(at, known, errors) from None
+            raise self.error(at, known, errors) from None
 
     def validate(self, at: KeyPath, model: type[Model], data: Any) -> Model:
         try:
             return model.model_validate(data)
         except ValidationError as error:
-            raise self._error(at, model, error.errors()) from None
+            raise self.error(at, model, error.errors()) from None
 
     def _expand(self, at: KeyPath, only: Collection[str] | None) -> tuple[Any, list[KeyPath]]:
         deferred: list[KeyPath] = []
@@ -94,7 +94,7 @@ class SettingsReader(NamedTuple):
         self.variables.redactor.add_settings(data)
         return data, deferred
 
-    def _error(self, at: KeyPath, model: type[BaseModel], errors: list[ErrorDetails]) -> ConfigError:
+    def error(self, at: KeyPath, model: type[BaseModel], errors: list[ErrorDetails]) -> ConfigError:
         messages = {(*at, *details["loc"]): _explain(details, model) for details in errors}
         for details in errors:
             if details["type"] in _UNKNOWN_KEY:

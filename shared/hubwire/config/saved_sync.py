@@ -1,6 +1,6 @@
 """A sync that was saved through the API, in the shape of a recipe. Nothing in it is expanded or looked up."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,16 @@ from typing import Any, Self
 from hubwire.config.document import Document, KeyPath
 from hubwire.config.sync_file import SyncFile
 from hubwire.config.variables import Variables
-from hubwire.config.wording import Rewording
 from hubwire.core.redaction import Redactor
 
 SIDES = ("source", "destination")
+_REWORDINGS = {
+    "its `token`, and that it may": "the access token, and that it may",
+    ", or raise limits.tables": "",
+    ", or raise limits.fields": "",
+    ", or raise limits.duration": "",
+    ", or lower the source's `concurrency`": "",
+}
 
 
 class _Token(str):
@@ -37,7 +43,7 @@ class SavedSync(SyncFile):
     """Origins that the operator allows. Any other address must be public."""
     recipe_keys: Mapping[str, str]
     """The recipe's name for each source field that the API calls something else."""
-    rewordings: Sequence[Rewording]
+    rewordings: Mapping[str, str]
 
     @classmethod
     def of(
@@ -48,7 +54,7 @@ class SavedSync(SyncFile):
         redactor: Redactor,
         allowed_origins: frozenset[str],
         recipe_keys: Mapping[str, str],
-        rewordings: Sequence[Rewording],
+        rewordings: Mapping[str, str],
         revision: int,
     ) -> Self:
         """`settings` may lack a side, which is an error only if that side is read."""
@@ -84,6 +90,12 @@ class SavedSync(SyncFile):
             if key == f"source.config.{recipe_name}":
                 return f"source.{api_name}"
         return key.replace("source.config", "source", 1)
+
+    def reword(self, message: str) -> str:
+        """A run's messages name a recipe's settings, and whoever uses the console has seen no recipe."""
+        for phrase, instead in {**self.rewordings, **_REWORDINGS}.items():
+            message = message.replace(phrase, instead)
+        return message
 
 
 def _blocks(value: Any, at: KeyPath) -> Iterator[KeyPath]:

@@ -12,11 +12,14 @@ class HubwireError(Exception):
     """Set if a server's answer was the cause."""
     http_body: bytes = b""
     no_answer = False
+    setting: str | None = None
+    """For a sync, the field that the console marks as the one to check, such as `source.token`."""
 
-    def __init__(self, *args: object, no_answer: bool = False) -> None:
+    def __init__(self, *args: object, no_answer: bool = False, setting: str | None = None) -> None:
         """`no_answer` says that a server could not be reached, or did not answer in time."""
         super().__init__(*args)
         self.no_answer = no_answer
+        self.setting = setting
 
 
 class TransientError(HubwireError):
@@ -33,6 +36,10 @@ class PermanentError(HubwireError):
 
 class DecodeError(PermanentError):
     """A record holds no readable event."""
+
+
+class SettingError(HubwireError, ValueError):
+    """What a validator raises in place of a ValueError, to name a `setting`."""
 
 
 class UnavailableError(HubwireError):

@@ -39,8 +39,11 @@ class SyncRun(Protocol):
     def admits(self, table: str, fields: int) -> bool:
         """Whether a table is within the limit on fields. If it is not, a problem is recorded."""
 
-    def problem(self, message: str) -> None:
-        """Record that something was left out. The run continues, and ends as failed."""
+    def problem(self, message: str, setting: str | None = None) -> None:
+        """Record that something was left out. The run continues, and ends as failed.
+
+        `setting` is the field to check, as in a HubwireError.
+        """
 
 
 class SyncSource(Protocol):

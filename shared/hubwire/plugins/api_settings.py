@@ -1,14 +1,13 @@
 """How a sync source describes itself to the API and the console."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field, StrictBool
 
 from hubwire.clients.public import origin
-from hubwire.config.wording import Rewording
 from hubwire.core.settings import StrictModel, http_url
 
 
@@ -72,8 +71,8 @@ class SourceApiSettings(Endpoint):
     """The recipe's keys that choose what is synced. The API shows their values, so none may be a secret."""
     recipe_keys: ClassVar[Mapping[str, str]] = {}
     """The recipe's name for each field that it calls something else."""
-    rewordings: ClassVar[Sequence[Rewording]] = ()
-    """For each of the source's messages that is about a setting."""
+    rewordings: ClassVar[Mapping[str, str]] = {}
+    """What the console says in place of each phrase that names a recipe's setting."""
     lists_columns: ClassVar[bool] = False
     """Whether the source has `columns(database, table)`."""
 

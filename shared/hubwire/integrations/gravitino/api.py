@@ -1,11 +1,10 @@
 """What the API and the console know of the Gravitino source."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, StrictBool
 
-from hubwire.config.wording import Rewording
 from hubwire.integrations.fields import Env, Selection
 from hubwire.plugins.api_settings import Name, Names, SourceApiSettings
 
@@ -14,20 +13,16 @@ class Gravitino(SourceApiSettings):
     title = "Gravitino"
     console = Path(__file__).with_name("console")
     selection_keys = ("metalakes", "catalogs", "tables")
-    rewordings = (
-        Rewording("its `token`, `username` or `oauth2`", "source.token", "the token or the user name"),
-        Rewording("Is `url` right?", "source.url", "Is the address right?"),
-        Rewording(
-            "set only one of token, oauth2, and username with its password",
-            "source.username",
-            "Give a token or a user name, not both",
+    rewordings: ClassVar = {
+        "its `token`, `username` or `oauth2`": "the token or the user name",
+        "Is `url` right?": "Is the address right?",
+        "set only one of token, oauth2, and username with its password": (
+            "Give a token or a user name, not both"
         ),
-        Rewording("Gravitino has no metalake", "source.metalakes"),
-        Rewording("from `metalakes`", None, "from the metalakes"),
-        Rewording("Gravitino has no catalog", "source.catalogs"),
-        Rewording("raise max_removals", "source.max_removals", "raise the most removals in one run"),
-        Rewording("Set `schema_separator`", None, "This needs a recipe file, with `schema_separator` set"),
-    )
+        "from `metalakes`": "from the metalakes",
+        "raise max_removals": "raise the most removals in one run",
+        "Set `schema_separator`": "This needs a recipe file, with `schema_separator` set",
+    }
 
     type: Literal["gravitino"]
     username: Name | None = Field(None, description="For Gravitino's simple mode, in place of a token.")

@@ -215,7 +215,8 @@ class GravitinoClient:
             return parse(reply.json())
         except (ValueError, LookupError, TypeError, AttributeError):
             raise PermanentError(
-                f"The reply to {path} is not what Gravitino's API gives. Is `url` right?"
+                f"The reply to {path} is not what Gravitino's API gives. Is `url` right?",
+                setting="source.url",
             ) from None
 
     def _request(self, path: str) -> Response:

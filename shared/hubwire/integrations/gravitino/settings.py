@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from hubwire.builtin.oauth_settings import OAuthClient
 from hubwire.builtin.tables import Fabric, Tables
 from hubwire.clients.http import HttpClient
+from hubwire.core.errors import SettingError
 from hubwire.core.redaction import Redactor
 from hubwire.core.settings import AnyCase, HttpUrl, OneOrMore, StrictModel
 from hubwire.integrations.fields import placeholders
@@ -70,7 +71,8 @@ class GravitinoSettings(StrictModel):
     def _one_credential(self) -> Self:
         methods = sum(map(bool, (self.token, self.username, self.oauth2)))
         if methods > 1 or (self.password and not self.username):
-            raise ValueError("set only one of token, oauth2, and username with its password")
+            message = "set only one of token, oauth2, and username with its password"
+            raise SettingError(message, setting="source.username")
         return self
 
     @property

@@ -77,11 +77,11 @@ class GravitinoSource:
     def test_connection(self) -> None:
         for root in self._roots:
             if not self._has_metalake(root):
-                self._run.problem(f"Gravitino has no metalake {root}.")
+                self._run.problem(f"Gravitino has no metalake {root}.", "source.metalakes")
         for name in self._settings.catalogs:
             candidates = [root.child("catalog", name.removeprefix(f"{root}.")) for root in self._roots]
             if not any(map(self._reader.exists, candidates)):
-                self._run.problem(f"Gravitino has no catalog {name} in these metalakes.")
+                self._run.problem(f"Gravitino has no catalog {name} in these metalakes.", "source.catalogs")
 
     def preview(self) -> list[ListedTable]:
         self.test_connection()
@@ -117,7 +117,8 @@ class GravitinoSource:
         try:
             return self._reader.exists(root)
         except ForbiddenError as error:
-            raise SyncError(f"Gravitino has no metalake {root}, or it lacks this user. {error}") from None
+            message = f"Gravitino has no metalake {root}, or it lacks this user. {error}"
+            raise SyncError(message, setting="source.metalakes") from None
 
     def _isolated(self, read: Callable[[Ref], T], ref: Ref) -> T | None:
         """A failure within a catalog is a problem of the run, and leaves the other catalogs alone."""

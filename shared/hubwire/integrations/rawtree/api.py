@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, StrictBool
 
-from hubwire.config.wording import Rewording
 from hubwire.core.settings import StrictModel
 from hubwire.integrations.fields import Env, Selection
 from hubwire.integrations.rawtree.settings import Samples
@@ -26,18 +25,15 @@ class RawTree(SourceApiSettings):
     console = Path(__file__).with_name("console")
     selection_keys = ("cluster", "databases", "tables", "samples")
     recipe_keys: ClassVar = {"url": "base_url", "token": "api_key", "remove_dropped": "stateful_ingestion"}
-    rewordings = (
-        Rewording("`api_key`", "source.token", "the API key"),
-        Rewording("Is base_url right?", "source.url", "Is the address right?"),
-        Rewording("Set `cluster`", "source.cluster", "Set the cluster"),
-        Rewording("shows this key no cluster", "source.cluster"),
-        Rewording("cluster is not ready", "source.cluster"),
-        Rewording("RawTree has no database", "source.databases"),
-        Rewording("`columns` names", "source.samples", "Columns are chosen for"),
-        Rewording("a selected `database.table`", None, "a selected table. Select it, or remove its columns"),
-        Rewording("`on_budget: truncate` keeps", "source.samples", "Under Samples, choose to keep"),
-        Rewording("stateful_ingestion.fail_safe_threshold", None, "the most removals in one run"),
-    )
+    rewordings: ClassVar = {
+        "`api_key`": "the API key",
+        "Is base_url right?": "Is the address right?",
+        "Set `cluster`": "Set the cluster",
+        "`columns` names": "Columns are chosen for",
+        "a selected `database.table`": "a selected table. Select it, or remove its columns",
+        "`on_budget: truncate` keeps": "Under Samples, choose to keep",
+        "stateful_ingestion.fail_safe_threshold": "the most removals in one run",
+    }
     always_needs_token = True
     lists_columns = True
 

@@ -66,7 +66,8 @@ class RawTreeClient:
             yield jsonio.loads(reply.body.decode(errors="replace"))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise PermanentError(
-                f"The reply to {path} is not what RawTree's API gives. Is base_url right?"
+                f"The reply to {path} is not what RawTree's API gives. Is base_url right?",
+                setting="source.url",
             ) from None
 
 

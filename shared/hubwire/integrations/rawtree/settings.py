@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from hubwire.builtin.tables import Fabric, Tables
+from hubwire.core.errors import SettingError
 from hubwire.core.patterns import PythonPattern
 from hubwire.core.settings import AnyCase, HttpUrl, StrictModel
 from hubwire.integrations.fields import placeholders
@@ -95,7 +96,8 @@ class RawTreeSettings(StrictModel):
                 scope.selects_database(database) and scope.selects(database, table)
                 for database, table in splits
             ):
-                raise ValueError(f"`columns` names {name}, which is not a selected `database.table`")
+                message = f"`columns` names {name}, which is not a selected `database.table`"
+                raise SettingError(message, setting="source.samples")
         return samples
 
     def datahub_writes(self) -> list[EntityWrite]:

@@ -48,7 +48,8 @@ class RawTreeSource:
         self.databases = self._call(self._client.databases)
         for name in self._settings.databases or []:
             if name not in self.databases:
-                self._run.problem(f"RawTree has no database {name}. {suggest(name, self.databases)}")
+                hint = suggest(name, self.databases)
+                self._run.problem(f"RawTree has no database {name}. {hint}", "source.databases")
         return list(filter(self._settings.selects_database, self.databases))
 
     def preview(self) -> list[ListedTable]:
@@ -99,16 +100,15 @@ class RawTreeSource:
         clusters = self._call(self._clusters)
         if name := self._settings.cluster:
             if name not in clusters:
-                raise SyncError(f"RawTree shows this key no cluster {name}. {suggest(name, clusters)}")
+                message = f"RawTree shows this key no cluster {name}. {suggest(name, clusters)}"
+                raise SyncError(message, setting="source.cluster")
             clusters = {name: clusters[name]}
         if clusters and not any(clusters.values()):
-            raise NotReadyError(
-                "The RawTree cluster is not ready. The sync waits for it, and does not wake it."
-            )
+            message = "The RawTree cluster is not ready. The sync waits for it, and does not wake it."
+            raise NotReadyError(message, setting="source.cluster")
         if not all(clusters.values()):
-            raise SyncError(
-                f"One of the clusters {', '.join(clusters)} is paused. Set `cluster` to this key's own."
-            )
+            message = f"One of the clusters {', '.join(clusters)} is paused. Set `cluster` to this key's own."
+            raise SyncError(message, setting="source.cluster")
 
     def _clusters(self) -> dict[str, bool]:
         try:

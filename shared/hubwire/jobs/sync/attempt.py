@@ -30,6 +30,8 @@ class RunningAttempt:
         self.problems: list[str] = []
         """The first ones. Later ones go straight to the log, since every entity may have one."""
         self.problem_count = 0
+        self.problem_setting: str | None = None
+        """The first field that a problem has named."""
         self._limits = limits
         self._deadline = deadline
         self._ends_at = deadline.clock.monotonic() + limits.duration
@@ -69,8 +71,9 @@ class RunningAttempt:
         self.problem(f"{table} has {size}. Exclude it, or raise limits.fields.")
         return False
 
-    def problem(self, message: str) -> None:
+    def problem(self, message: str, setting: str | None = None) -> None:
         with self._lock:
+            self.problem_setting = self.problem_setting or setting
             self.problem_count += 1
             if self.problem_count <= _PROBLEMS_KEPT:
                 self.problems.append(message)
@@ -92,11 +95,10 @@ class RunningAttempt:
         return left
 
     def too_long(self) -> SyncError:
-        return SyncError(
-            f"The run passed its limit of {self._limits.duration:g} s. Select less, or raise limits.duration."
-        )
+        passed = f"The run passed its limit of {self._limits.duration:g} s."
+        return SyncError(f"{passed} Select less, or raise limits.duration.", setting="source.tables")
 
-    def call(self, service: str, request: Callable[[], T], credentials: str = _DATAHUB_CREDENTIALS) -> T:
+    def call(self, service: str, request: Callable[[], T], credentials: str = "") -> T:
         def try_once() -> T:
             self.time_left()
             with self._deadline.in_force():
@@ -106,7 +108,9 @@ class RunningAttempt:
             return self._retry_policy.call(try_once, time_left=self.time_left, sleep=self._deadline.sleep)
         except TransientError as error:
             if error.http_status in (401, 403):
-                raise SyncError(f"{service} rejected the credentials. Check {credentials}. {error}") from None
+                fix = f"Check {credentials or _DATAHUB_CREDENTIALS}."
+                token = "source.token" if credentials else "destination.token"
+                raise SyncError(f"{service} rejected the credentials. {fix} {error}", setting=token) from None
             if error.http_status == 429:
                 fix = "Sync less often, or lower the source's `concurrency`."
                 raise SyncError(f"{service} is limiting the rate of requests. {fix} {error}") from None

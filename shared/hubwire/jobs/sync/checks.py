@@ -17,6 +17,10 @@ class ConnectionCheck:
     message: str
     error: Exception | None = None
 
+    @property
+    def setting(self) -> str | None:
+        return self.error.setting if isinstance(self.error, HubwireError) else None
+
 
 def trial(limits: RunLimits, clock: Clock, retries: int = RETRIES) -> RunningAttempt:
     """A run for checks and previews: it holds no lease, and is not recorded."""
@@ -33,7 +37,7 @@ def check_connections(
     def source() -> str:
         build_source(file, run, dry_run=True).test_connection()
         if run.problems:
-            raise HubwireError(" ".join(run.problems))
+            raise HubwireError(" ".join(run.problems), setting=run.problem_setting)
         return f"{file.source_type} answers."
 
     def datahub() -> str:

@@ -93,7 +93,7 @@ class Definitions:
     ) -> SavedSync:
         kind = (settings.get("source") or {}).get("type", "")
         source = load_plugin(SYNC_SOURCE, kind).api_settings if kind in SYNC_SOURCE.built_in else None
-        keys, rewordings = (source.recipe_keys, source.rewordings) if source else ({}, ())
+        keys, rewordings = (source.recipe_keys, source.rewordings) if source else ({}, {})
         origins = self.allowed_origins
         return SavedSync.of(name, settings, tokens, self.redactor, origins, keys, rewordings, revision)
 

@@ -10,7 +10,6 @@ from uuid import uuid4
 from hubwire.catalog.writer import WriteOptions
 from hubwire.config.saved_sync import SavedSync
 from hubwire.config.sync_file import Schedule, SyncFile
-from hubwire.config.wording import reword
 from hubwire.core.aspects import Stored, Write
 from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import HubwireError, PluginHungError, UnavailableError, describe
@@ -140,7 +139,7 @@ class LeasedRun:
         try:
             ending = self._outcome()
             if ending.message and isinstance(self._file, SavedSync):
-                ending = replace(ending, message=reword(ending.message, self._file.rewordings)[0])
+                ending = replace(ending, message=self._file.reword(ending.message))
         finally:
             self._deadline.cut()
             self._record(ending)
