@@ -1,9 +1,9 @@
 """One entry of a `transformers:` list: its class, and what its settings say about people's edits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hubwire.catalog.facts import Facts, Path, is_member, same
 from hubwire.core.aspects import Semantics
@@ -11,6 +11,15 @@ from hubwire.core.errors import HubwireError, PermanentError, describe
 
 WITHHELD_WHOLE = ("ownership", "domains")
 """DataHub's own `on_conflict` withholds these aspects entirely, including what the source gave."""
+
+
+class RunInfo(NamedTuple):
+    """What a transformer can learn of its run from `ctx`."""
+
+    run_id: str = "hubwire"
+    pipeline: str | None = None
+    dry_run: bool = False
+    rules: Sequence["Rule"] = ()
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from datahub.configuration.common import ConfigurationWarning
@@ -20,6 +19,7 @@ from datahub.ingestion.transformer.transform_registry import transform_registry
 from datahub.metadata import schema_classes
 
 from hubwire.compat.records import as_record, is_known, proposals_in
+from hubwire.compat.rule import Rule, RunInfo
 from hubwire.core.aspects import Proposal, ProposalKind, entity_type
 
 # Most of the names that DataHub's own manual teaches would warn each time that they are constructed.
@@ -43,37 +43,26 @@ class _NoServer:
         return True
 
 
-@dataclass(frozen=True)
-class RunInfo:
-    """What a transformer can learn of its run from `ctx`."""
-
-    run_id: str = "hubwire"
-    pipeline: str | None = None
-    dry_run: bool = False
-    transformers: list[dict[str, Any]] = field(default_factory=list)
-
-    def context(self, graph: Any) -> Any:
-        recipe = {
-            "source": {"type": "datahub"},
-            "transformers": self.transformers,
-            "pipeline_name": self.pipeline,
-            "run_id": self.run_id,
-        }
-        config = PipelineConfig.from_dict(recipe)
-        context = PipelineContext(self.run_id, None, self.pipeline, self.dry_run, pipeline_config=config)
-        # Given to the constructor, the graph would be asked for the server's settings each time.
-        context.graph = graph or _NoServer()
-        return context
+def _context(run: RunInfo, graph: Any) -> Any:
+    recipe = {
+        "source": {"type": "datahub"},
+        "transformers": [{"type": rule.name, "config": rule.written} for rule in run.rules],
+        "pipeline_name": run.pipeline,
+        "run_id": run.run_id,
+    }
+    config = PipelineConfig.from_dict(recipe)
+    context = PipelineContext(run.run_id, None, run.pipeline, run.dry_run, pipeline_config=config)
+    # Given to the constructor, the graph would be asked for the server's settings each time.
+    context.graph = graph or _NoServer()
+    return context
 
 
 class Running:
     """One transformer, for one pass: the SDK's transformers ignore an entity that they have seen before."""
 
-    def __init__(
-        self, cls: Any, config: dict[str, Any], run: RunInfo | None = None, graph: Any = None
-    ) -> None:
-        context = (run or RunInfo()).context(graph)
-        self._create: Callable[[], Any] = lambda: cls.create(copy.deepcopy(config), context)
+    def __init__(self, rule: Rule, run: RunInfo | None = None, graph: Any = None) -> None:
+        context = _context(run or RunInfo(), graph)
+        self._create: Callable[[], Any] = lambda: rule.cls.create(copy.deepcopy(rule.config), context)
         self._transformer = transformer = self._create()
         standard = type(transformer).transform in (
             BaseTransformer.transform,
@@ -81,9 +70,7 @@ class Running:
         )
         self._takes_snapshots = isinstance(transformer, LegacyMCETransformer)
         is_generic = isinstance(transformer, GenericAspectTransformer)
-        self._may_take_snapshots = not (
-            standard or self._takes_snapshots or is_generic or cls.__module__.startswith("datahub.")
-        )
+        self._may_take_snapshots = not (standard or self._takes_snapshots or is_generic or rule.is_from_sdk)
         self.entity_types: list[str] = getattr(transformer, "entity_types", lambda: ["*"])()
         has_aspect = is_generic or (standard and not self._takes_snapshots)
         self.aspect: str | None = transformer.aspect_name() if has_aspect else None

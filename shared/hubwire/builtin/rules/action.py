@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from hubwire.builtin.rules.rule import check_rules, load_rules
 from hubwire.catalog.ledger import AT_ONCE
 from hubwire.catalog.view import AspectReader, CatalogView, Slot
 from hubwire.catalog.writer import CatalogWriter, Goal
-from hubwire.compat.rule import Rule
+from hubwire.compat.rule import Rule, RunInfo
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.models import Block
@@ -22,9 +22,6 @@ from hubwire.core.errors import Problem
 from hubwire.core.event import Event
 from hubwire.core.parallel import chunks
 from hubwire.plugins.privileges import EntityWrite, transformer_writes
-
-if TYPE_CHECKING:
-    from hubwire.compat.transformers import RunInfo
 
 
 class ApplyTransformersAction(CatalogAction):
@@ -73,19 +70,14 @@ class ApplyTransformersAction(CatalogAction):
         from hubwire.builtin.rules.runner import entity_types_of
 
         reader = AspectReader(self._services.datahub_client())
-        return entity_types_of(
-            self._rules, self._run_info(self._services.dry_run), reader, self._config.entity_types
-        )
+        return entity_types_of(self._run_info(self._services.dry_run), reader, self._config.entity_types)
 
     @cached_property
     def _rules(self) -> list[Rule]:
         return load_rules(self._config.transformers, self._services.folders)
 
-    def _run_info(self, dry_run: bool) -> "RunInfo":
-        from hubwire.compat.transformers import RunInfo
-
-        blocks = [{"type": rule.name, "config": rule.written} for rule in self._rules]
-        return RunInfo(self._services.run_id, self._services.pipeline, dry_run, blocks)
+    def _run_info(self, dry_run: bool) -> RunInfo:
+        return RunInfo(self._services.run_id, self._services.pipeline, dry_run, self._rules)
 
     def _apply(self, writer: CatalogWriter, urns: Iterable[str], removals: set[Slot]) -> dict[str, str]:
         """Return the entities that were skipped, each with the reason."""
@@ -98,7 +90,7 @@ class ApplyTransformersAction(CatalogAction):
             view.removals |= removals
             runner = TransformerRunner(view, chunk, config.entity_types, config.column_aspect)
             skipped.update(runner.skipped)
-            return runner.goals(self._rules, run)
+            return runner.goals(run)
 
         for chunk in chunks(dict.fromkeys(urns), AT_ONCE):
             writer.settle(partial(goals, chunk))

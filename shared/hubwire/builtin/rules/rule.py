@@ -99,7 +99,7 @@ def _check(file: ConfigFile, reader: SettingsReader, at: KeyPath, live: bool) ->
 
 def _construct(reader: SettingsReader, at: KeyPath, rule: Rule) -> str | None:
     try:
-        aspect: str | None = sdk().Running(rule.cls, rule.config).aspect
+        aspect: str | None = sdk().Running(rule).aspect
     except ValidationError as error:
         reader.refuse(at, error)
         return None

@@ -15,8 +15,8 @@ from hubwire.catalog.view import AspectReader, CatalogView, Place, existence_asp
 from hubwire.catalog.wants import RELEASE, Goal
 from hubwire.compat.graph import StagedGraph
 from hubwire.compat.records import is_time_series
-from hubwire.compat.rule import WITHHELD_WHOLE, Rule, conflicts
-from hubwire.compat.transformers import RunInfo, Running
+from hubwire.compat.rule import WITHHELD_WHOLE, Rule, RunInfo, conflicts
+from hubwire.compat.transformers import Running
 from hubwire.core.aspects import NOBODY, Aspect, Proposal, ProposalKind, Semantics, empty_value, entity_type
 from hubwire.core.columns import EDITS, SCHEMA, in_edits, is_column_label
 from hubwire.core.labels import TAG, TERM
@@ -54,8 +54,8 @@ class TransformerRunner:
         self._declined: dict[Place, Facts] = {}
         self._side_effects: dict[Place, Facts] = {}
 
-    def goals(self, rules: list[Rule], run: RunInfo) -> Iterator[Goal]:
-        for rule in rules:
+    def goals(self, run: RunInfo) -> Iterator[Goal]:
+        for rule in run.rules:
             with rule.naming_errors():
                 self._apply(rule, run)
         if self._moves_labels:
@@ -99,7 +99,7 @@ class TransformerRunner:
 
     def _apply(self, rule: Rule, run: RunInfo) -> None:
         graph = StagedGraph(self._view.datahub, self._staged)
-        running = Running(rule.cls, rule.config, run, graph)
+        running = Running(rule, run, graph)
         inputs, without_input = self._inputs(running)
         outputs = running.run(inputs, without_input)
         if not rule.yields_to_existing:
@@ -141,7 +141,7 @@ class TransformerRunner:
 
         urns = {urn for urn, _ in hidden}
         reduced = [replace(item, value=seen(item.urn, item.aspect)) for item in inputs if item.urn in urns]
-        running = Running(rule.cls, rule.config, run, StagedGraph(self._view.datahub, seen))
+        running = Running(rule, run, StagedGraph(self._view.datahub, seen))
         for output in running.run(reduced, []):
             place = output.urn, output.aspect
             if place in hidden and output.kind is ProposalKind.STATE:
@@ -362,12 +362,10 @@ def types_for(running: Running, chosen: list[str] | None) -> list[str]:
     return ["dataset"] if takes_any or "dataset" in running.entity_types else running.entity_types
 
 
-def entity_types_of(
-    rules: list[Rule], run: RunInfo, reader: AspectReader, chosen: list[str] | None
-) -> list[str]:
+def entity_types_of(run: RunInfo, reader: AspectReader, chosen: list[str] | None) -> list[str]:
     graph = StagedGraph(reader.datahub, reader.value)
     types = set()
-    for rule in rules:
+    for rule in run.rules:
         with rule.naming_errors():
-            types.update(types_for(Running(rule.cls, rule.config, run, graph), chosen))
+            types.update(types_for(Running(rule, run, graph), chosen))
     return sorted(types)
