@@ -10,7 +10,7 @@ from hubwire.builtin.propagation.edges import Direction, Edge
 from hubwire.core.deadline import current_clock
 from hubwire.core.names import hex_digest, slug
 from hubwire.core.parallel import in_order
-from hubwire.stores.base import Key, State, Value, checked, update
+from hubwire.stores.base import Key, State, Value, read_many, update
 
 _LIFETIME = 86_400
 """In seconds. The index is assumed to have caught up by then."""
@@ -46,10 +46,9 @@ class RecentChanges:
     def read(self, entities: Iterable[str], direction: Direction) -> dict[str, set[str]]:
         """For each entity, the entities whose aspects have changed its edges in this direction."""
         keys = {self._key(entity, direction): entity for entity in entities}
-        items = self._state.get_many(list(keys))
         # An item that has expired, and is not deleted yet, has an empty value.
-        saved = {key: checked(key, item).value.get("changed", {}) for key, item in items.items()}
-        return {entity: {*saved.get(key, ()), *self._added.get(key, ())} for key, entity in keys.items()}
+        saved = {entity: value.get("changed", {}) for entity, value in read_many(self._state, keys).items()}
+        return {entity: {*saved.get(entity, ()), *self._added.get(key, ())} for key, entity in keys.items()}
 
     def _key(self, entity: str, direction: Direction) -> Key:
         return f"{self._pipeline}#lineage#{hex_digest(entity)}", direction.value
