@@ -98,9 +98,7 @@ class _HttpTransport:
     def __init__(self, config: HttpDestination, services: PluginServices) -> None:
         self._config = config
         mtls, locate = config.mtls, services.locate
-        files = (
-            (locate(mtls.certificate), locate(mtls.key), mtls.key_password) if mtls else (None, None, None)
-        )
+        files = (locate(mtls.certificate), locate(mtls.key), mtls.key_password) if mtls else ()
         self._http = HttpClient(
             Tls(locate(config.ca), *files), connect_timeout=config.connect_timeout_ms / 1000
         )
