@@ -90,8 +90,7 @@ app = group("List, silence and resolve alerts. Alone, it lists them.", list_, si
 
 @app.callback(invoke_without_command=True, no_args_is_help=False)
 @with_environment
-def _list_by_default(options: CommonOptions, as_csv: AsCsv = False) -> None:
-    context = options.context
+def _list_by_default(context: typer.Context, options: CommonOptions, as_csv: AsCsv = False) -> None:
     if context.invoked_subcommand is None:
         list_(as_csv=as_csv, options=options)
     else:

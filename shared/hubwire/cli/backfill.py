@@ -8,7 +8,7 @@ import typer
 
 from hubwire.catalog.wording import in_words
 from hubwire.catalog.writer import CapReachedError, FactChange, WriteOptions
-from hubwire.cli.session import print_json, printable, progress_bar
+from hubwire.cli.session import print_json, print_text, progress_bar
 from hubwire.cli.targets import ActionName, Apply, CommonOptions, PipelinePath
 from hubwire.core.errors import HubwireError
 from hubwire.core.plurals import count
@@ -129,7 +129,7 @@ def print_change(change: FactChange, *, as_json: bool) -> None:
     if as_json:
         print_json(asdict(change))
     else:
-        print(printable(in_words(change)))
+        print_text(in_words(change))
 
 
 def _summarize(

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from hubwire.cli.environments import Env, Local, in_environment
+from hubwire.cli.environments import Env, Local, choose_environment, process_variables
 
 Command = Callable[..., None]
 
@@ -28,7 +28,8 @@ def group(description: str, *commands: Command) -> typer.Typer:
 def with_environment(command: Command) -> Command:
     """Add `--env` to a command or to a group's callback, and `--local` if it has `--stack`.
 
-    A command that declares `env` itself is given the name, which need not exist yet.
+    A command that declares `env` itself is given the name, which need not exist yet. One that declares
+    `session` is given the process's Session.
     """
     command = _with_shared_options(command)
     own = inspect.signature(command).parameters
@@ -42,14 +43,17 @@ def with_environment(command: Command) -> Command:
             raise typer.BadParameter(f"it is both {earlier} and {env}.", param_hint="--env")
         env = context.meta["env"] = earlier if env is None else env
         local = context.meta["local"] = local or context.meta.get("local", False)
+        if "session" in own:
+            given["session"] = context.obj
         if "env" in own:
             given["env"] = env
         if context.invoked_subcommand or "env" in own:
             command(**given)
             return
-        with in_environment(context, env, local=local) as stack:
-            if "stack" in own:
-                given["stack"] = stack
+        stack, variables = choose_environment(context, env, local=local)
+        if "stack" in own:
+            given["stack"] = stack
+        with process_variables(variables):
             command(**given)
 
     added = [
@@ -57,7 +61,7 @@ def with_environment(command: Command) -> Command:
         *([] if "env" in own else [_option("env", Env, None)]),
         *([_option("local", Local, False)] if "stack" in own else []),
     ]
-    return _with_signature(call, [*own.values(), *added])
+    return _with_signature(call, [*(own[name] for name in own if name != "session"), *added])
 
 
 def _option(name: str, annotation: Any, default: Any) -> inspect.Parameter:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import Session, print_json, printable
+from hubwire.cli.session import Session, print_json, print_text
 from hubwire.cli.targets import CommonOptions
 from hubwire.clients.secrets import AwsSecrets
 from hubwire.config.file import ConfigFile
@@ -52,7 +52,7 @@ def doctor(
         fix = finding.mend and f"To mend: {finding.mend}"
         lines = "\n    ".join(filter(None, [*finding.message.splitlines(), fix]))
         verdict = "FAILED" if not finding.ok else "ok" if finding.seen else "unseen"
-        print(printable(f"{verdict:6} {finding.name}, {finding.check}: {lines}"))
+        print_text(f"{verdict:6} {finding.name}, {finding.check}: {lines}")
     if not all(finding.ok for finding in findings):
         raise typer.Exit(1)
 

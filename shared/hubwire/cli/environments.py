@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import Session, session_of
+from hubwire.cli.session import Session
 from hubwire.config.environments import (
     DEFAULT,
     ENV_VARIABLE,
@@ -28,6 +28,8 @@ Env = Annotated[
     ),
 ]
 Local = Annotated[bool, typer.Option("--local", help="Use the local stores, not the environment's stack.")]
+Changes = dict[str, str | None]
+"""Environment variables to set. None unsets one."""
 
 # boto3 would prefer these to AWS_PROFILE. For SAM, the profile wins.
 _OTHER_CREDENTIALS = (
@@ -36,19 +38,14 @@ _OTHER_CREDENTIALS = (
 )
 
 
-@contextmanager
-def in_environment(context: typer.Context, env: str | None, *, local: bool) -> Iterator[str | None]:
-    """Set the process's variables for the environment, which plugins and child processes read too.
-
-    Yields the stack to act on.
-    """
-    session = session_of(context)
+def choose_environment(context: typer.Context, env: str | None, *, local: bool) -> tuple[str | None, Changes]:
+    """Return the stack to act on, and the process's variables for the environment."""
+    session: Session = context.obj
     root = session.environment.config_dir
     name, stack = _chosen(context, env, local=local)
     known = environment_names(root) if stack else []
     if name is None and not known:
-        yield stack
-        return
+        return stack, {}
     if name is not None and checked_name(name) != DEFAULT and root.is_dir():
         _check_variables(session, root, name)
     config = SamConfig.load(Path())
@@ -58,8 +55,7 @@ def in_environment(context: typer.Context, env: str | None, *, local: bool) -> I
         session.tell(f"{stack} is the stack of {name}, so this runs with --env {name}.")
         _check_variables(session, root, name)
     if name is None:
-        yield stack
-        return
+        return stack, {}
     if owners and name not in owners:
         raise config.error(f"{stack} is the stack of {owners[0]}, not of {name}. Leave out --stack or --env.")
     needs_stack = "stack" in context.params and not local
@@ -68,8 +64,7 @@ def in_environment(context: typer.Context, env: str | None, *, local: bool) -> I
             f"names no stack for {name}. Set stack_name in [{name}.global.parameters], or add --stack NAME, "
             "or --local for the local stores."
         )
-    with _process_variables({ENV_VARIABLE: name, **_aws_variables(config, name)}):
-        yield stack
+    return stack, {ENV_VARIABLE: name, **_aws_variables(config, name)}
 
 
 def _check_variables(session: Session, root: Path, name: str) -> None:
@@ -82,8 +77,8 @@ def _check_variables(session: Session, root: Path, name: str) -> None:
             )
 
 
-def _aws_variables(config: SamConfig, name: str) -> dict[str, str | None]:
-    variables: dict[str, str | None] = {}
+def _aws_variables(config: SamConfig, name: str) -> Changes:
+    variables: Changes = {}
     if region := config.setting(name, "deploy", "region"):
         variables |= {"AWS_REGION": region, "AWS_DEFAULT_REGION": region}
     if profile := config.setting(name, "deploy", "profile"):
@@ -92,8 +87,10 @@ def _aws_variables(config: SamConfig, name: str) -> dict[str, str | None]:
 
 
 @contextmanager
-def _process_variables(variables: dict[str, str | None]) -> Iterator[None]:
-    def assign(values: dict[str, str | None]) -> None:
+def process_variables(variables: Changes) -> Iterator[None]:
+    """Set these while the block runs. Plugins and child processes read them too."""
+
+    def assign(values: Changes) -> None:
         for name, value in values.items():
             if value is None:
                 os.environ.pop(name, None)

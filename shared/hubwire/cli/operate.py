@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import print_json, print_table, printable
+from hubwire.cli.session import print_json, print_table, print_text, printable
 from hubwire.cli.sync_health import assess_syncs
 from hubwire.cli.targets import CommonOptions, PipelineName, PipelineOrAll
 from hubwire.core.errors import BatchFailedError
@@ -53,7 +53,7 @@ def status(
             print(f"\nNeeds attention, worst first:\n{_describe(concerning, _TOLD_AS_REASON)}")
         for report in reports:
             if report["reason"]:
-                print(printable(f"\n{report['pipeline']} was {report['reason']}"))
+                print_text(f"\n{report['pipeline']} was {report['reason']}")
 
 
 def _checked_targets(options: CommonOptions, pipeline: str | None) -> list[OperatedPipeline]:

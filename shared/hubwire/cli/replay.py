@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.cli.period import Since, Until, Worker, asking, period_of
-from hubwire.cli.session import Session, handling, print_json, printable, progress_bar
+from hubwire.cli.session import Session, handling, print_json, print_text, progress_bar
 from hubwire.cli.targets import ActionName, CommonOptions, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.period import Period, whole_second
@@ -77,7 +77,7 @@ def replay(
                     raise HubwireError("The replay was interrupted.")
                 summary.add(reply := ask(request | {"state": state}))
                 for preview in () if options.as_json else reply["previews"]:
-                    print(printable(preview))
+                    print_text(preview)
                 if reply["error"]:
                     raise HubwireError(reply["error"])
                 state = reply["state"]

@@ -19,7 +19,6 @@ from hubwire.cli.session import (
     print_json,
     printable,
     progress_bar,
-    session_of,
 )
 from hubwire.cli.targets import PipelinePath
 from hubwire.core.errors import ConfigError, PipelineStoppedError
@@ -35,7 +34,7 @@ from hubwire.stores.local import Database
 
 
 def run(
-    context: typer.Context,
+    session: Session,
     pipeline: PipelinePath,
     more_events: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     events: Annotated[
@@ -67,7 +66,6 @@ def run(
 
     Example: hubwire run pii_alerts --events events/msk-pii-tag.json --dry-run
     """
-    session = session_of(context)
     if more_events and not events:
         raise ConfigError.of(
             f"`run` takes one pipeline. For files of events, write --events {more_events[0]}"

@@ -10,7 +10,7 @@ from typing import Any, cast
 import typer
 
 from hubwire.builtin.messages.message import cut, one_line
-from hubwire.cli.session import Session, print_json, print_table, printable, progress_bar
+from hubwire.cli.session import Session, print_json, print_table, print_text, progress_bar
 from hubwire.core.plurals import count
 from hubwire.ops.lint import warnings_of
 from hubwire.ops.scorecard import Scorecard
@@ -72,18 +72,18 @@ def _each_warning_once(session: Session) -> Iterator[None]:
 
 
 def _print(card: Card) -> None:
-    _say(_headline(card))
+    print_text(_headline(card))
     if not card["entities"]:
         return
     judged = card["alerts"] is not None
     for noun in ("domain", "owner"):
         _print_groups(noun, card[f"{noun}s"], judged=judged)
     if names := [_cut(entity["name"], _NAME_WIDTH) for entity in card["examples"]]:
-        _say(f"\nFailing: {', '.join(names)}{', ...' * (card['failing'] > len(names))}")
+        print_text(f"\nFailing: {', '.join(names)}{', ...' * (card['failing'] > len(names))}")
     _print_actions(card)
     notes = list(_notes(card))
     if notes:
-        _say("\n".join(["", *notes]))
+        print_text("\n".join(["", *notes]))
 
 
 def _headline(card: Card) -> str:
@@ -128,7 +128,7 @@ def _print_actions(card: Card) -> None:
         if action["example"]:
             lines = [_cut(line, _WIDTH) for line in action["example"].splitlines()]
             shown = "\n".join(lines[:_EXAMPLE_LINES] + ["..."] * (len(lines) > _EXAMPLE_LINES))
-            _say(f"\nAn example from {action['name']}:\n{textwrap.indent(shown, '    ')}")
+            print_text(f"\nAn example from {action['name']}:\n{textwrap.indent(shown, '    ')}")
 
 
 def _unit(action: Card) -> str:
@@ -166,7 +166,3 @@ def _duration(seconds: float) -> str:
 
 def _cut(value: Any, width: int) -> str:
     return cut(one_line(str(value)), width)
-
-
-def _say(text: str) -> None:
-    print(printable(text))

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hubwire.config.pipeline_file import PipelineFile
-from hubwire.config.project import find_pipeline, find_sync
+from hubwire.config.project import find_named, find_pipeline, load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import Problem
@@ -70,7 +70,8 @@ class Session(logging.Handler):
     def sync_file(self, name_or_path: str) -> SyncFile:
         if _is_path(name_or_path):
             return SyncFile.load(Path(name_or_path), self.wiring.variables)
-        return find_sync(self.environment.config_dir, name_or_path, self.wiring.variables)
+        folder, variables = self.environment.config_dir, self.wiring.variables
+        return find_named("sync", folder, name_or_path, *load_all(SyncFile, sync_paths(folder), variables))
 
 
 def _is_path(text: str) -> bool:
@@ -84,6 +85,10 @@ def session_of(context: typer.Context) -> Session:
 def printable(text: str) -> str:
     """Escape control characters: errors quote events and replies, which must not drive the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def print_text(text: str) -> None:
+    print(printable(text))
 
 
 def print_json(value: Any, indent: int | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import AsJson, print_json, session_of
+from hubwire.cli.session import AsJson, Session, print_json
 from hubwire.config.environments import DEFAULT, checked_name, environment_names
 from hubwire.config.project import misspelt_variables
 from hubwire.core.errors import ConfigError, HubwireError, Problem
@@ -37,14 +37,14 @@ def init(
     print(f"Made a project in {folder}. Its README.md has the next steps; the first is `hubwire test` there.")
 
 
-def stack(context: typer.Context, check: Check = False, as_json: AsJson = False) -> None:
+def stack(session: Session, check: Check = False, as_json: AsJson = False) -> None:
     """Write template.yaml from the pipelines in layers/config.
 
     Each environment that samconfig.toml has gets its own template.NAME.yaml.
 
     Example: hubwire stack && sam build && sam deploy --guided
     """
-    session, project = session_of(context), Path()
+    project = Path()
     deployed, chosen = deployed_environments(project, CONFIG), session.environment.name
     check_sam_config(project, deployed, chosen)
     # All are written even with --env, because `sam build` checks all.

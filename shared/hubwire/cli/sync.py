@@ -17,7 +17,6 @@ from hubwire.cli.session import (
     print_table,
     printable,
     progress_bar,
-    session_of,
 )
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.aspects import Stored, Write
@@ -35,7 +34,7 @@ Recipe = Annotated[str, typer.Argument(help="A recipe's file, or its name in lay
 
 
 def run(
-    context: typer.Context,
+    session: Session,
     sync: Recipe,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print what would change. Write nothing.")
@@ -48,7 +47,6 @@ def run(
 
     Example: hubwire sync run warehouse.yaml --dry-run
     """
-    session = session_of(context)
     file = _checked(session, sync)
     stores = sync_operate.stores_here(session, read_only=dry_run)
 
@@ -83,12 +81,11 @@ def run(
         raise HubwireError(ending.message)
 
 
-def preview(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> None:
+def preview(session: Session, sync: Recipe, as_json: AsJson = False) -> None:
     """List the tables that a run would include and exclude. It reads names only.
 
     Example: hubwire sync preview warehouse.yaml
     """
-    session = session_of(context)
     file = _checked(session, sync)
     names = [name for name, spec in built_in_plugins(SYNC_SOURCE).items() if "preview" in spec.methods]
     if file.source_type not in names:
@@ -107,12 +104,11 @@ def preview(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> No
         raise HubwireError("\n".join(attempt.problems))
 
 
-def test_connection(context: typer.Context, sync: Recipe, as_json: AsJson = False) -> None:
+def test_connection(session: Session, sync: Recipe, as_json: AsJson = False) -> None:
     """Check the source, DataHub and their tokens. The right to write shows only when a run writes.
 
     Example: hubwire sync test-connection warehouse.yaml
     """
-    session = session_of(context)
     file = _checked(session, sync)
     checks = check_connections(file, trial(file.schedule.limits, session.clock), ["source", "datahub"])
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import Session, print_json, print_table, printable
+from hubwire.cli.session import Session, print_json, print_table, print_text
 from hubwire.cli.targets import CommonOptions, StackOptions
 from hubwire.config.project import load_usable, sync_paths
 from hubwire.config.sync_file import SyncFile
@@ -41,10 +41,10 @@ def status(
     print_table(["SYNC", "STATE", "LAST SUCCESS", "NEXT", "LATEST RUN"], [_row(state) for state in states])
     for state in states:
         if cause := state.waiting or (state.failing and state.last_failure and state.last_failure.message):
-            print(printable(f"\n{state.name}: {cause}"))
+            print_text(f"\n{state.name}: {cause}")
         if task := state.running and state.running.task:
             doing = "running" if task.worker else "starting"
-            print(printable(f"\n{state.name}: its task is {doing}. {task.arn or ''}".rstrip()))
+            print_text(f"\n{state.name}: its task is {doing}. {task.arn or ''}".rstrip())
     if sync and states[0].history:
         print()
         rows = [

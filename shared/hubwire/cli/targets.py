@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import AsJson, Session, print_json, printable, session_of
+from hubwire.cli.session import AsJson, Session, print_json, print_text
 from hubwire.clients.aws import Aws
 from hubwire.clients.secrets import AwsSecrets
 from hubwire.core.errors import ConfigError
@@ -33,13 +33,9 @@ Region = Annotated[str | None, typer.Option(help="The stack's region. Default: t
 class StackOptions:
     """The options that say where a command acts."""
 
-    context: typer.Context
+    session: Session
     stack: StackName = None
     region: Region = None
-
-    @property
-    def session(self) -> Session:
-        return session_of(self.context)
 
     @cached_property
     def aws(self) -> Aws:
@@ -89,7 +85,7 @@ class CommonOptions(StackOptions):
         if self.as_json:
             print_json(result)
         else:
-            print(printable(text))
+            print_text(text)
 
     def conclude(self, name: str, done: str) -> None:
         self.report({done: name}, f"{name} is {done}.")

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import AsJson, format_explanation, print_json, printable, session_of
+from hubwire.cli.session import AsJson, Session, format_explanation, print_json, print_text
 from hubwire.config.project import suite_paths
 from hubwire.core.errors import ConfigError, Problem
 from hubwire.core.plurals import count
 
 
 def test(
-    context: typer.Context,
+    session: Session,
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Files of cases, or folders. Default: layers/config.")
     ] = None,
@@ -26,7 +26,7 @@ def test(
     """
     from hubwire.testing.cases.running import CaseResult, run_suite
 
-    environment = session_of(context).environment
+    environment = session.environment
     paths = paths or [environment.config_dir]
     suites = [suite for path in paths for suite in suite_paths(path)]
     if not suites:
@@ -51,7 +51,7 @@ def test(
             details = [*map(str, result.problems), *map(format_explanation, result.explanations)]
             lines = "".join(f"\n    {line}" for detail in details for line in detail.splitlines())
             title = f"{result.file}: {result.name}"
-            print(printable(f"FAILED {title}{lines}" if result.problems else f"ok     {title}"))
+            print_text(f"FAILED {title}{lines}" if result.problems else f"ok     {title}")
         print(f"{count(len(results), 'case')}, {failed:,} failed.")
     if problems:
         raise ConfigError(*problems)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hubwire.cli.session import AsJson, print_json, printable, session_of
+from hubwire.cli.session import AsJson, Session, print_json, print_text
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import is_recipe, is_suite, misspelt_variables, pipeline_paths, sync_paths
 from hubwire.config.sync_file import SyncFile
@@ -17,7 +17,7 @@ from hubwire.pipeline.plan import plan_files
 
 
 def validate(
-    context: typer.Context,
+    session: Session,
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Files, or folders of them. Default: layers/config.")
     ] = None,
@@ -36,7 +36,6 @@ def validate(
 
     Example: hubwire validate layers/config/pipelines/pii.yaml
     """
-    session = session_of(context)
     paths = paths or [session.environment.config_dir]
     variables = replace(session.wiring.variables, allow_unset=allow_unset)
     listed = [path for given in paths for path in [*pipeline_paths(given), *sync_paths(given)]]
@@ -70,6 +69,6 @@ def validate(
         for warning in warnings:
             session.warn(warning)
         for file in valid:
-            print(printable(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}."))
+            print_text(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}.")
     if problems:
         raise ConfigError(*problems)

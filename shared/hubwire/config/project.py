@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from hubwire.config.document import load_document, texts_in
 from hubwire.config.environments import environment_variables, is_variables_file
@@ -12,9 +12,6 @@ from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.variables import Variables, names_in
 from hubwire.core.errors import ConfigError, Problem
 from hubwire.core.names import closest, suggest
-
-if TYPE_CHECKING:
-    from hubwire.config.sync_file import SyncFile
 
 log = logging.getLogger("hubwire")
 
@@ -127,16 +124,10 @@ def load_usable(kind: type[File], paths: list[Path], variables: Variables) -> li
 
 
 def find_pipeline(folder: Path, name: str, variables: Variables) -> PipelineFile:
-    return _find("pipeline", folder, name, *load_all(PipelineFile, pipeline_paths(folder), variables))
+    return find_named("pipeline", folder, name, *load_all(PipelineFile, pipeline_paths(folder), variables))
 
 
-def find_sync(folder: Path, name: str, variables: Variables) -> "SyncFile":
-    from hubwire.config.sync_file import SyncFile
-
-    return _find("sync", folder, name, *load_all(SyncFile, sync_paths(folder), variables))
-
-
-def _find(noun: str, folder: Path, name: str, files: list[File], problems: list[Problem]) -> File:
+def find_named(noun: str, folder: Path, name: str, files: list[File], problems: list[Problem]) -> File:
     """Find the file with this name. Other files' problems are reported only if there is none."""
     if not folder.is_dir():
         raise ConfigError.of(f"there is no such config folder, so {name} cannot be found.", folder)
