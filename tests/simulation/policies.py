@@ -201,7 +201,7 @@ class PolicyWorld:
             failed = {failure["itemIdentifier"] for failure in reply["batchItemFailures"]}
             for message in messages:
                 if message.id not in failed and not self.faults.happens("lost delete", 0.01):
-                    self.stores.retry.delete(message.receipt)
+                    self.stores.retry.delete_many([message.receipt])
             if failed:
                 return
 

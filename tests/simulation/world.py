@@ -187,7 +187,7 @@ class World:
                 if self.faults.happens("lost delete", 0.01):
                     self.faults.excuses[event] += 1
                 else:
-                    self.stores.retry.delete(message.receipt)
+                    self.stores.retry.delete_many([message.receipt])
 
     def _receive(self):
         messages = []

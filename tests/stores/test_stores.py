@@ -95,7 +95,7 @@ def test_a_message_is_hidden_while_it_is_worked_on_and_gone_once_deleted(stores)
     stores.retry.hide_many({first.receipt: 0})
     (second,) = stores.retry.receive(600)
     assert (second.id, second.receive_count) == (first.id, 2)
-    stores.retry.delete(second.receipt)
+    stores.retry.delete_many([second.receipt])
     assert stores.retry.depth() == 1
 
 

@@ -98,7 +98,7 @@ def _dispatch(service: SyncService) -> NoReturn:
 def _work(service: SyncService, message: QueueMessage) -> None:
     try:
         # The state says what is wanted, and the dispatcher replaces a message that is lost.
-        service.stores.queue.delete(message.receipt)
+        service.stores.queue.delete_many([message.receipt])
         service.work(message.body, _LONGEST_RUN)
     except HubwireError as error:
         log.error("%s", error)

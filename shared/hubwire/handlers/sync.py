@@ -79,7 +79,7 @@ class SyncHandler(Handler):
                 # No mapping polls a local queue.
                 for message in queue.receive(_LONGEST_INVOCATION) if not queue.has_consumer else []:
                     self._work(message.body, context)
-                    queue.delete(message.receipt)
+                    queue.delete_many([message.receipt])
                 return totals
         raise HubwireError(
             "This is not an event from the scheduler or from aws:sqs. See events/schedule.json."

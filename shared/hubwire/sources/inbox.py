@@ -67,7 +67,7 @@ def _read_batch(runner: "Runner", inbox: Queue) -> bool:
             if position in unfinished:
                 inbox.hide_many({message.receipt: 0})
             else:
-                inbox.delete(message.receipt)
+                inbox.delete_many([message.receipt])
     return True
 
 

@@ -145,9 +145,6 @@ class SqsQueue:
     def peek(self) -> None:
         """SQS cannot show a message without hiding it from its readers."""
 
-    def delete(self, receipt: str) -> None:
-        self._call("delete_message", ReceiptHandle=receipt)
-
     def hide_many(self, seconds_by_receipt: Mapping[str, int]) -> None:
         entries = [
             {"ReceiptHandle": receipt, "VisibilityTimeout": seconds}

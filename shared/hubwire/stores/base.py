@@ -69,8 +69,6 @@ class Queue(Protocol):
     def peek(self) -> Iterator[QueueMessage] | None:
         """Every message, due or not, without receiving it. None if the queue has no such call."""
 
-    def delete(self, receipt: str) -> None: ...
-
     def hide_many(self, seconds_by_receipt: Mapping[str, int]) -> None:
         """Takes any number of receipts. All are tried before a refusal is raised."""
 

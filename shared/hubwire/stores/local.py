@@ -207,9 +207,6 @@ class LocalQueue:
                 yield QueueMessage(str(number), body, str(number), sent_at, count, bool(archived))
             last = rows[-1][0]
 
-    def delete(self, receipt: str) -> None:
-        self.delete_many([receipt])
-
     def hide_many(self, seconds_by_receipt: Mapping[str, int]) -> None:
         sql = """UPDATE messages SET due_at = ? + given.value, held = 0
                  FROM json_each(?) AS given WHERE messages.id = CAST(given.key AS INTEGER)"""
