@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from hubwire.config.document import Document, KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.reader import SettingsReader
 from hubwire.core.errors import ConfigError, Problem, UnavailableError, describe
-from hubwire.core.sync_run import SyncError
+from hubwire.core.sync_run import SyncError, SyncSource
 from hubwire.plugins.contract import Permission, Services
 from hubwire.plugins.registry import find_source
-from hubwire.plugins.spec import LoadError, PluginSpec
+from hubwire.plugins.spec import Hooks, LoadError, PluginSpec
 
 if TYPE_CHECKING:
     from hubwire.config.fargate import FargateSettings
@@ -111,23 +110,26 @@ def source_plugin(file: "SyncFile", reader: SettingsReader | None = None) -> Plu
     return bind(file, ("source",), reader, lambda: find_source(file.source_type, file.folders))
 
 
-def open_source(ref: PluginRef, file: ConfigFile, services: Services) -> Any:
-    """Construct a sync's source, and supply the optional methods that it lacks."""
-    source = ref.open(file, services)
-    hooks = ref.spec.hooks(source)
+def open_source(ref: PluginRef, file: ConfigFile, services: Services) -> SyncSource:
+    source: SyncSource = ref.open(file, services)
     if ref.spec.api_settings:
         # It is complete, and the API calls further methods of it, such as `columns`.
         return source
+    return _SourceWithDefaults(ref.name, source, ref.spec.hooks(source))
 
-    def untested() -> None:
-        raise SyncError(f"The {ref.name} source has no test of its own. Try `sync run --dry-run`.")
 
-    return SimpleNamespace(
-        read=source.read,
-        writers=hooks.writers,
-        gone=hooks.gone,
-        removal_cap=hooks.removal_cap or (lambda: None),
-        close=hooks.close or (lambda succeeded: None),
-        test_connection=hooks.test_connection or untested,
-        preview=hooks.preview,
-    )
+class _SourceWithDefaults:
+    """A sync's source, with the optional methods that it lacks."""
+
+    def __init__(self, name: str, source: SyncSource, hooks: Hooks) -> None:
+        self._name = name
+        self.read = source.read
+        self.writers = hooks.writers
+        self.gone = hooks.gone
+        self.removal_cap = hooks.removal_cap or (lambda: None)
+        self.close = hooks.close or (lambda succeeded: None)
+        self.test_connection = hooks.test_connection or self._untested
+        self.preview = hooks.preview
+
+    def _untested(self) -> None:
+        raise SyncError(f"The {self._name} source has no test of its own. Try `sync run --dry-run`.")
