@@ -39,7 +39,7 @@ def replay(request, monkeypatch):
         past, assigned = make_past("kafka", request), []
         times = [int((time.time() - hours * 3600) * 1000) for hours in ages]
         monkeypatch.setattr(
-            kafka_history, "consumer", lambda settings: IndexedConsumer(settings, times, assigned)
+            "hubwire.clients.kafka.consumer", lambda settings: IndexedConsumer(settings, times, assigned)
         )
         past.write()
         for offset, millis in enumerate(times):

@@ -21,20 +21,14 @@ class GroupInUseError(HubwireError):
         super().__init__(f"The consumer group {group} still has a member.")
 
 
-class Group:
+class Group(kafka.KafkaClient):
     """A consumer group. It reads no records, and joins only if the broker cannot describe groups."""
 
     def __init__(self, settings: dict[str, Any], name: str, timeout: float) -> None:
+        super().__init__({"session.timeout.ms": 6000, **settings, "group.id": name})
         self.name = name
         self._timeout = timeout
-        self._settings: dict[str, Any] = {"session.timeout.ms": 6000} | settings
-        self._settings |= {"group.id": name, "error_cb": self._on_error}
-        self._consumer = kafka.consumer(self._settings)
-        self._last_error = ""
         self._is_sole_member = False
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def topics(self) -> dict[str, list[Partition]]:
         with self._errors():
@@ -124,8 +118,4 @@ class Group:
             yield
         except KafkaException as error:
             self._consumer.poll(0)
-            raise UnavailableError(f"Kafka: {self._last_error or error.args[0].str()}") from None
-
-    def _on_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = error.str()
+            raise UnavailableError(f"Kafka: {self._last_error or kafka.text_of(error)}") from None

@@ -17,16 +17,31 @@ _TIMEOUT = 15
 REASSIGNED = (KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID)
 
 
-class KafkaReader:
+class KafkaClient:
+    """Holds a consumer, and the cause of its last fault, which librdkafka tells only to a callback."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._last_error = ""
+        self._settings = {**settings, "error_cb": self._on_error}
+        self._consumer = consumer(self._settings)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()
+
+
+class KafkaReader(KafkaClient):
     """A member of a consumer group that commits only when it is told to."""
 
     def __init__(self, settings: dict[str, Any], topics: Iterable[str], *, commits: bool) -> None:
         self._earliest = settings["auto.offset.reset"] == "earliest"
         self._commits = commits
         self._topics = list(topics)
-        self._last_error = ""
         self.assigned = False
-        self._consumer = consumer({**settings, "error_cb": self._on_error})
+        super().__init__(settings)
 
     def connect(self, timeout: float, cancelled: Callable[[], bool]) -> None:
         give_up = time.monotonic() + timeout
@@ -68,9 +83,6 @@ class KafkaReader:
             if error.args[0].code() not in REASSIGNED:
                 raise UnavailableError(f"Kafka refused the commit: {text_of(error)}") from None
             log.warning("The partitions were reassigned before the commit, so the batch will come again.")
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # Without a commit, a partition that stays quiet until a restart would begin again at its new end.

@@ -9,7 +9,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from hubwire.clients.kafka import consumer, record_of, text_of
+from hubwire.clients.kafka import KafkaClient, record_of, text_of
 from hubwire.core.deadline import bounded
 from hubwire.core.errors import PermanentError, UnavailableError
 from hubwire.core.period import DISORDER, Period, Span, first_offset_at
@@ -26,11 +26,10 @@ _SETTINGS = {
 }
 
 
-class KafkaHistory:
+class KafkaHistory(KafkaClient):
     def __init__(self, settings: dict[str, Any], timeout: float) -> None:
+        super().__init__({**settings, **_SETTINGS, "log_level": 2})
         self._timeout = timeout
-        self._last_error = ""
-        self._consumer = consumer({**settings, **_SETTINGS, "error_cb": self._on_error, "log_level": 2})
         # Older releases of confluent-kafka take their SASL token only in a poll.
         self._consumer.poll(0)
 
@@ -60,9 +59,6 @@ class KafkaHistory:
                     return
                 yield [record], {**span, "next": following}
         yield [], None
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def _partitions(self, topic: str) -> list[int]:
         metadata = self._consumer.list_topics(topic, timeout=bounded(self._timeout)).topics[topic]
@@ -134,7 +130,3 @@ class KafkaHistory:
 
     def _unreachable(self, reason: str) -> UnavailableError:
         return UnavailableError(f"Kafka cannot be reached: {self._last_error or reason}", no_answer=True)
-
-    def _on_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = error.str()
