@@ -20,6 +20,8 @@ SECRET = "HUBWIRE_ECS_SECRET"
 TASK_SECRET = "HUBWIRE_TASK_SECRET"
 """The variable in which a task finds what `Ecs.share_secret` was given."""
 MAX_OVERRIDES = 8192
+VISIBLE_WITHIN = 300
+"""Seconds in which ECS may still deny knowing a task that it has just started."""
 _MAX_DESCRIBED = 100
 _BOOTSTRAP_FAILURES = {
     77: "The task could not fetch Hubwire's layers, or they were damaged. See its log.",

@@ -7,7 +7,7 @@ so asking again after a lost reply or a kill gives the same task.
 import logging
 from dataclasses import dataclass
 
-from hubwire.clients.ecs import Ecs, Task, sync_definition
+from hubwire.clients.ecs import VISIBLE_WITHIN, Ecs, Task, sync_definition
 from hubwire.config.sync_file import Schedule, SyncFile
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import HubwireError
@@ -21,8 +21,6 @@ log = logging.getLogger("hubwire")
 SYNC_VARIABLE, RUN_VARIABLE = "HUBWIRE_SYNC", "HUBWIRE_RUN"
 """All that a task's overrides hold. Anyone who may describe the task can read them."""
 _ASK_AGAIN_AFTER = 30
-_VISIBLE_WITHIN = 300
-"""ECS is eventually consistent, and may not know a new task for this long."""
 _ENDING = ("DEACTIVATING", "STOPPING", "DEPROVISIONING")
 
 
@@ -108,7 +106,7 @@ def _cause_of_failure(task: Task, run: ActiveRun, now: float) -> str | None:
         return task.cause or "The task ended without recording a result."
     if task.missing:
         # A heartbeat proves that the task is there, whatever ECS says.
-        is_gone = is_lapsed or (not is_taken_over and now >= run.started_at + _VISIBLE_WITHIN)
+        is_gone = is_lapsed or (not is_taken_over and now >= run.started_at + VISIBLE_WITHIN)
         return task.cause if is_gone else None
     if not is_lapsed or task.status in _ENDING:
         return None

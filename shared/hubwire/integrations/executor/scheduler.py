@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hubwire.clients.ecs import Ecs, NotPlacedError, Task, action_definition
+from hubwire.clients.ecs import VISIBLE_WITHIN, Ecs, NotPlacedError, Task, action_definition
 from hubwire.core.errors import HubwireError, PermanentError, TransientError, UnavailableError
 from hubwire.core.names import slug
 from hubwire.integrations.executor.requests import ExecutionRequest, read_request, write_result
@@ -22,8 +22,6 @@ MAX_REQUESTS = 2000
 """As many as fit into one state item."""
 STARTS_WITHIN = 15 * 60
 """Seconds for which a start is tried again, as when Fargate has no capacity."""
-VISIBLE_WITHIN = 5 * 60
-"""Seconds in which ECS may still deny knowing a task that it has just started."""
 
 
 class Entry(NamedTuple):
