@@ -85,10 +85,8 @@ class LocalTasks:
 
 def _is_alive(log: Path) -> bool:
     try:
-        with log.with_suffix(".lock").open() as lock:
+        with suppress(FileNotFoundError), log.with_suffix(".lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    except FileNotFoundError:
-        return False
     return False

@@ -11,7 +11,7 @@ _MAX_SPANS, _LINKS_LIMIT = 200, 8000
 """Slack documents no limits for rich text, but refuses very large blocks."""
 
 
-def slack_payload(message: Message, member_id: FindId | None = None) -> dict[str, Any]:
+def slack_payload(message: Message, member_id: FindId) -> dict[str, Any]:
     """The body of `chat.postMessage`, `chat.update` or an incoming webhook, without the channel."""
     body = message.fitted(_TEXT_LIMIT, _fits)
     text = _escaped(plain_text(body))
@@ -35,7 +35,7 @@ def _fits(body: RichText) -> bool:
     )
 
 
-def _elements(body: RichText, member_id: FindId | None) -> list[dict[str, Any]]:
+def _elements(body: RichText, member_id: FindId) -> list[dict[str, Any]]:
     def section(lines: list[TextLine]) -> dict[str, Any]:
         spans = [span for line in lines for span in (TextSpan("\n"), *line.spans)][1:] or [TextSpan(" ")]
         return {"type": "rich_text_section", "elements": [_element(span, member_id) for span in spans]}
@@ -52,9 +52,9 @@ def _elements(body: RichText, member_id: FindId | None) -> list[dict[str, Any]]:
     return elements
 
 
-def _element(span: TextSpan, member_id: FindId | None) -> dict[str, Any]:
+def _element(span: TextSpan, member_id: FindId) -> dict[str, Any]:
     """Slack shows the text of a rich-text element as it is, so it is not escaped."""
-    if span.mention and member_id and (member := member_id(span.mention)):
+    if span.mention and (member := member_id(span.mention)):
         return {"type": "user", "user_id": member}
     element: dict[str, Any] = {"type": "link", "url": span.link} if span.link else {"type": "text"}
     style = {name: True for name in ("bold", "italic", "code") if getattr(span, name)}
