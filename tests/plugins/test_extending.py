@@ -114,6 +114,13 @@ def test_a_new_sync_source_gets_validation_iam_schema_reference_and_dry_run(
     assert "'bucket' is a required property" in schema_errors(project, "sync", path)
 
 
+def test_a_sync_source_without_a_connection_test_points_to_the_dry_run(add, cli, write_sync):
+    name = add(SYNC_SOURCE, "inventory", "InventorySource", SOURCE_CODE)
+    result = cli("sync", "test-connection", write_sync({"type": name, "config": {"bucket": "lists"}}))
+    assert result.status != 0
+    assert "has no test of its own. Try `sync run --dry-run`." in result.out + result.err
+
+
 def test_a_sync_source_loads_from_an_entry_point(project, cli, write_sync, monkeypatch):
     project.write("../../site/installed_inventory.py", SOURCE_CODE)
     project.write("../../site/inventory-1.dist-info/METADATA", "Name: inventory\nVersion: 1\n")
