@@ -59,7 +59,7 @@ def when(condition: Condition, then: Any, otherwise: Any = NOTHING) -> Any:
 
 def resource(kind: str, properties: Json, *, retain: bool = False, **attributes: Any) -> Json:
     policies = {"DeletionPolicy": "RetainExceptOnCreate", "UpdateReplacePolicy": "Retain"} if retain else {}
-    return {"Type": kind, **policies, **attributes, "Properties": _without_nothing(properties)}
+    return {"Type": kind, **policies, **attributes, "Properties": simplified(properties)}
 
 
 def allow(actions: str | list[str], resources: Any, condition: Json | None = None) -> Json:
@@ -71,24 +71,16 @@ def policy(statements: list[Any]) -> Json:
     return {"Version": "2012-10-17", "Statement": statements}
 
 
-def assuming_false(value: Any, *conditions: str) -> Any:
-    """Replace each `Fn::If` on one of these conditions with its second branch."""
+def simplified(value: Any, *false_conditions: str) -> Any:
+    """Leave out each NOTHING, and replace each `Fn::If` on a false condition with its second branch."""
     match value:
-        case {"Fn::If": [condition, _, otherwise]} if condition in conditions:
-            return assuming_false(otherwise, *conditions)
+        case {"Fn::If": [condition, _, otherwise]} if condition in false_conditions:
+            return simplified(otherwise, *false_conditions)
         case {"Fn::If": branches}:
-            return {"Fn::If": [assuming_false(branch, *conditions) for branch in branches]}
+            return {"Fn::If": [simplified(branch, *false_conditions) for branch in branches]}
         case dict():
-            children = ((key, assuming_false(child, *conditions)) for key, child in value.items())
+            children = ((key, simplified(child, *false_conditions)) for key, child in value.items())
             return {key: child for key, child in children if child != NOTHING}
         case list():
-            return [child for item in value if (child := assuming_false(item, *conditions)) != NOTHING]
-    return value
-
-
-def _without_nothing(value: Any) -> Any:
-    if isinstance(value, dict) and "Fn::If" not in value:
-        return {key: _without_nothing(child) for key, child in value.items() if child != NOTHING}
-    if isinstance(value, list):
-        return [_without_nothing(child) for child in value if child != NOTHING]
+            return [child for item in value if (child := simplified(item, *false_conditions)) != NOTHING]
     return value

@@ -16,7 +16,7 @@ from hubwire.core.errors import ConfigError, Problem
 from hubwire.jobs.sync.sources import check_syncs
 from hubwire.pipeline.plan import Plan, plan_files
 from hubwire.stack import api, environments, fargate, needs, overrides, sync
-from hubwire.stack.cfn import Condition, Json, assuming_false
+from hubwire.stack.cfn import Condition, Json, simplified
 from hubwire.stack.health import health_parts
 from hubwire.stack.monitoring import monitoring_parts
 from hubwire.stack.parameters import HAS_CONSOLE, conditions, parameters, rules
@@ -108,7 +108,7 @@ def _generate(plans: list[Plan], syncs: list[SyncFile], has_console: Condition) 
     resources = {name: value for part in parts for name, value in part.resources.items()}
     # Any other stack keeps these parameters, since its deployment may already pass them.
     if polls and not needs.uses_registry(plans, syncs):
-        resources = assuming_false(resources, "HasSchemaRegistryUrl", "UsesGlue")
+        resources = simplified(resources, "HasSchemaRegistryUrl", "UsesGlue")
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Transform": "AWS::Serverless-2016-10-31",
