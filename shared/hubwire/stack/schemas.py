@@ -66,11 +66,8 @@ def _configs(kind: PluginKind, plugins: Sequence[PluginSpec]) -> Models:
 
 def schemas(plugins: Sequence[PluginSpec] = ()) -> dict[str, str]:
     """Each schema by its file's name, for the built-in plugins and a project's own `plugins`."""
-    made = {
-        "pipeline": _pipeline(plugins),
-        "sync": _sync(plugins),
-        "test": _SchemaBuilder([Suite]).whole(Suite),
-    }
+    builder = _SchemaBuilder([Suite])
+    made = {"pipeline": _pipeline(plugins), "sync": _sync(plugins), "test": builder.head | builder.ref[Suite]}
     return {f"{name}.json": _text(schema) for name, schema in made.items()}
 
 
@@ -80,13 +77,7 @@ class _SchemaBuilder:
             [(model, "validation") for model in models], schema_generator=_AsWritten
         )
         self.ref = {model: schema for (model, _), schema in references.items()}
-        self._head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": top["$defs"]}
-
-    def whole(self, model: type[BaseModel]) -> Json:
-        return self._head | self.ref[model]
-
-    def file(self, properties: Json, required: list[str]) -> Json:
-        return self._head | _object(properties, required)
+        self.head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": top["$defs"]}
 
     def block(self, models: Models) -> Json:
         """A `{type, config}` block. A type that is not listed is allowed, with any config."""
@@ -125,7 +116,7 @@ def _pipeline(plugins: Sequence[PluginSpec]) -> Json:
     entry["properties"] |= ActionSettings.model_json_schema(schema_generator=_AsWritten)["properties"]
     properties["actions"] = {"type": "array", "minItems": 1, "items": entry}
     one_form = [{"required": ["action"]}, {"required": ["actions"]}]
-    return builder.file(properties, ["name", "source"]) | {"oneOf": one_form}
+    return builder.head | _object(properties, ["name", "source"]) | {"oneOf": one_form}
 
 
 def _sync(plugins: Sequence[PluginSpec]) -> Json:
@@ -144,7 +135,7 @@ def _sync(plugins: Sequence[PluginSpec]) -> Json:
         "limits": builder.ref[RunLimits],
         "lambda": builder.ref[Size],
     }
-    return builder.file(properties, ["source"])
+    return builder.head | _object(properties, ["source"])
 
 
 def _text(schema: Json) -> str:
