@@ -41,8 +41,8 @@ def status_of(target: OperatedPipeline) -> PipelineStatus:
 def pipeline_view(status: PipelineStatus, person: Person) -> views.Pipeline:
     assessment, is_admin = assess_pipeline(status), person.role == "admin"
     return views.Pipeline(
-        id=slug(status.name),
-        name=status.name,
+        id=slug(status.pipeline.name),
+        name=status.pipeline.name,
         health=assessment.health,
         concerns=views.concerns_of(assessment, with_details=is_admin),
         dead_letters_estimated=status.dead_letters.estimated,

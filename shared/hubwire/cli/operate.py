@@ -32,12 +32,11 @@ def status(
 
     Example: hubwire status --stack hubwire
     """
-    targets = _checked_targets(options, pipeline)
-    statuses = [target.status() for target in targets]
+    statuses = [target.status() for target in _checked_targets(options, pipeline)]
     assessments = list(map(assess_pipeline, statuses))
     reports = [
-        status.to_dict() | _health(assessment) | _last_score(target)
-        for target, status, assessment in zip(targets, statuses, assessments, strict=True)
+        status.to_dict() | _health(assessment) | _last_score(status.pipeline)
+        for status, assessment in zip(statuses, assessments, strict=True)
     ]
     if options.as_json and not attention:
         print_json(reports)

@@ -69,7 +69,7 @@ def needing_attention(assessments: Iterable[Assessment]) -> list[Assessment]:
 
 def assess_pipeline(status: PipelineStatus) -> Assessment:
     concerns = [*_intake_concerns(status), *_backlog_concerns(status)]
-    return Assessment("pipeline", status.name, sorted(concerns, key=lambda concern: concern.rank))
+    return Assessment("pipeline", status.pipeline.name, sorted(concerns, key=lambda concern: concern.rank))
 
 
 def assess_sync(state: SyncState, recipe: SyncFile | None, now: float) -> Assessment:
@@ -98,14 +98,14 @@ def assess_unreadable_syncs(problems: Iterable[Problem]) -> list[Assessment]:
 def _intake_concerns(status: PipelineStatus) -> Iterator[Concern]:
     """Why new events are not being taken."""
     marks = status.marks
-    if status.problems:
-        yield _invalid(status.problems)
+    if status.pipeline.problems:
+        yield _invalid(status.pipeline.problems)
     if stop := marks.stopped:
         detail = "{place}: {error[type]}: {error[message]}".format_map(stop)
         yield Concern("stopped", "Stopped, and waiting to be resumed", detail, _seconds(stop["at"]))
     if marks.paused_at:
         yield Concern("paused", "Paused", since=_seconds(marks.paused_at), level="paused")
-    if not status.enabled:
+    if not status.pipeline.enabled:
         yield _DISABLED
     if status.halted:
         return

@@ -21,10 +21,7 @@ Halt = Literal["stopped", "paused", "disabled"]
 
 @dataclass(frozen=True)
 class PipelineStatus:
-    name: str
-    deployed: bool
-    enabled: bool
-    problems: tuple[Problem, ...]
+    pipeline: "OperatedPipeline"
     marks: Marks
     mappings: list[Mapping]
     scans: bool
@@ -38,20 +35,20 @@ class PipelineStatus:
 
     @property
     def halted(self) -> Halt | None:
-        return halt_of(self.marks, enabled=self.enabled)
+        return halt_of(self.marks, enabled=self.pipeline.enabled)
 
     @property
     def state(self) -> str:
         """Whether it takes events."""
-        if self.halted or self.problems:
+        if self.halted or self.pipeline.problems:
             return self.halted or "invalid"
         if self.poll_fault or not all(mapping.is_healthy for mapping in self.mappings):
             return "impaired"
-        return "running" if self.deployed else "ready"
+        return "running" if self.pipeline.function else "ready"
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "pipeline": self.name,
+            "pipeline": self.pipeline.name,
             "state": self.state,
             "reason": self.marks.why_halted or self.poll_fault,
             "lag": self.lag,
@@ -96,10 +93,7 @@ class OperatedPipeline:
         poll = polls.history[0] if polls and polls.history else None
         parked = self.stores.retry.depth()
         return PipelineStatus(
-            name=self.name,
-            deployed=self.function is not None,
-            enabled=self.enabled,
-            problems=self.problems,
+            pipeline=self,
             marks=self.control.read(),
             mappings=mappings,
             scans=polls is not None and polls.overdue_at is not None,
