@@ -1,6 +1,5 @@
 """hubwire who."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_usable, pipeline_paths, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import ConfigError, HubwireError
+from hubwire.core.mismatch import shown
 from hubwire.core.names import suggest
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.aws import DynamoState
@@ -94,8 +94,7 @@ def _value(row: Provenance) -> str:
         return place
     if row.value == row.path[-1]:
         return place
-    text = json.dumps(row.value, ensure_ascii=False)
-    return f"{place}: {text if len(text) <= _LONGEST_VALUE else f'{text[: _LONGEST_VALUE - 3]}...'}"
+    return f"{place}: {shown(row.value, _LONGEST_VALUE)}"
 
 
 def _writers(row: Provenance) -> str:
