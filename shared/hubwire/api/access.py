@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hubwire.api.replies import RefusalError
-from hubwire.clients.oidc import BadTokenError, Issuer
+from hubwire.clients.oidc import Issuer
 from hubwire.core.errors import UnavailableError
 
 Role = Literal["member", "admin"]
@@ -54,11 +54,8 @@ class Oidc:
     member_group: str
 
     def person(self, token: str) -> Person:
-        try:
-            with asking_issuer():
-                claims = self.issuer.claims(token, [self.client_id, *self.audiences])
-        except BadTokenError as error:
-            raise RefusalError(401, str(error)) from None
+        with asking_issuer():
+            claims = self.issuer.claims(token, [self.client_id, *self.audiences])
         if not claims.get("sub"):
             raise RefusalError(401, "The token names no subject.")
         name = claims.get("email") or claims.get("preferred_username") or claims["sub"]

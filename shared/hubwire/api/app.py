@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 
 from hubwire.api.replies import RefusalError, reply
+from hubwire.clients.oidc import BadTokenError
 from hubwire.core.errors import HubwireError
 from hubwire.core.redaction import Redactor
 
@@ -28,6 +29,10 @@ def build_app(groups: list[Routes], redactor: Redactor) -> APIGatewayHttpResolve
     @app.exception_handler(RefusalError)  # type: ignore[untyped-decorator]
     def refused(error: RefusalError) -> Response[Any]:
         return reply({"message": redactor(str(error)), **error.more}, error.status)
+
+    @app.exception_handler(BadTokenError)  # type: ignore[untyped-decorator]
+    def bad_token(error: BadTokenError) -> Response[Any]:
+        return reply({"message": redactor(str(error))}, 401)
 
     @app.exception_handler(HubwireError)  # type: ignore[untyped-decorator]
     def unavailable(error: HubwireError) -> Response[Any]:

@@ -70,10 +70,7 @@ class Receiver:
             return
         if settings.jwt is None:
             raise RefusalError(401, "The token is not this pipeline's.")
-        try:
-            self._check_jwt(settings.jwt, token)
-        except BadTokenError as error:
-            raise RefusalError(401, str(error)) from None
+        self._check_jwt(settings.jwt, token)
 
     def _check_jwt(self, settings: JwtSettings, token: str) -> None:
         known = settings.issuer, settings.jwks_url
