@@ -282,6 +282,13 @@ def test_an_issuer_that_is_down_or_answers_html_gets_a_plain_message(page, serve
     )
 
 
+def test_a_blank_token_is_asked_for_again_after_a_new_address(page, visit, datahub):
+    visit()
+    page.get_by_label("GMS endpoint").fill(f"{datahub.url}/gms")
+    press(page, "Save paused")
+    expect(page.get_by_role("alert")).to_contain_text("Access token: This must be entered again")
+
+
 def test_a_cron_is_set_in_the_form(page, served, visit):
     visit()
     page.get_by_label("Frequency").select_option("cron")

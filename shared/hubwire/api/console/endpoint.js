@@ -8,6 +8,7 @@ export function endpointFields(side, [urlLabel, tokenLabel, hint], saved, hasTok
   const url = text(`${side}.url`, urlLabel, saved.url, { inputMode: "url", placeholder: "https://", hint });
   const token = text(`${side}.token`, tokenLabel, saved.token, {
     type: "password",
+    explainsBlank: true,
     autocomplete: "new-password",
     placeholder: hasToken ? "Saved" : "",
     hint: hasToken

@@ -81,11 +81,12 @@ export function showProblems(form, refusal) {
   return { fields, message: sentences.join("\n") || refusal.message };
 }
 
-// The API's message either is a sentence, or continues the field's name.
+// The API's message either is a sentence, or continues the field's name. For a blank field it is seldom
+// of use, unless the control is marked `explainsBlank`.
 function sentence(field, index, message) {
   if (!/^[a-z]/.test(message)) return message;
   if (index) return `Entry ${Number(index) + 1} ${message}`;
-  return field.control.value === "" && message.startsWith("should") ? "This is missing." : `This ${message}`;
+  return field.control.value === "" && !field.control.explainsBlank ? "This is missing." : `This ${message}`;
 }
 
 function titleOf(field) {

@@ -19,6 +19,7 @@ export function scheduleFields(saved) {
     },
   );
   const cron = text("cron", "Cron expression", saved.cron, {
+    explainsBlank: true,
     hint: "Minute, hour, day, month and weekday, like 30 2 * * MON-FRI.",
   });
   const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
