@@ -14,11 +14,12 @@ def memory(field):
 
 def run_hubwire(payload, repeats):
     from functions.pipeline.app import handler
+    from hubwire.handlers.marshaller import parse
 
     context = types.SimpleNamespace(get_remaining_time_in_millis=lambda: 120_000)
     resident = []
     for _ in range(repeats):
-        handler(json.loads(payload), context)
+        handler(parse(payload), context)
         resident.append(memory("VmRSS"))
     return resident
 

@@ -1,10 +1,10 @@
 """CPU time for each record, and how it grows."""
 
-import json
 import statistics
 import time
 
 from benchmarks import sides, stream
+from hubwire.handlers.marshaller import parse
 from tests.support.daemon import Daemon
 from tests.support.project import ECE, MCL, only
 
@@ -59,7 +59,7 @@ def _side_by_side(folder, registry, records, values, filters):
             (
                 cpu_seconds(daemon.consume, pairs),
                 cpu_seconds(hubwire, batches),
-                cpu_seconds(lambda: all(map(json.loads, batches))),
+                cpu_seconds(lambda: all(map(parse, batches))),
             )
             for _ in range(ROUNDS)
         ]

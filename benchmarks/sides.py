@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+from hubwire.handlers.marshaller import parse
 from hubwire.handlers.pipeline import PipelineHandler
 from hubwire.testing import wire
 from tests.support.project import Context, Project
@@ -33,13 +34,13 @@ def environment(folder, registry_url, **blocks):
 
 
 def hubwire(folder, registry_url, **blocks):
-    """A function that takes payloads through the handler, parsing them as the runtime client does."""
+    """A function that takes payloads through the handler, parsing them as the function does."""
     handler = PipelineHandler(environment(folder, registry_url, **blocks))
 
     def consume(batches):
         with contextlib.redirect_stdout(io.StringIO()):
             for payload in batches:
-                handler(json.loads(payload), Context())
+                handler(parse(payload), Context())
 
     return consume
 

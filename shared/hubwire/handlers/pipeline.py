@@ -2,14 +2,16 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
 
 from hubwire.config.project import find_pipeline
-from hubwire.core.deadline import Deadline
+from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import ConfigError, PipelineStoppedError, PluginHungError
 from hubwire.core.outcome import Report
+from hubwire.handlers import marshaller
 from hubwire.handlers.base import Handler
 from hubwire.handlers.telemetry import Telemetry
 from hubwire.pipeline.invocation import invoke, stop_mappings
@@ -24,6 +26,10 @@ _DEFAULT_TIMEOUT = 60
 
 
 class PipelineHandler(Handler):
+    def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
+        super().__init__(environment, clock)
+        marshaller.install()
+
     def __call__(self, event: Any, context: Any) -> dict[str, Any]:
         clock = self._wiring.clock
         seconds = context.get_remaining_time_in_millis() / 1000 if context else _DEFAULT_TIMEOUT
