@@ -20,6 +20,8 @@ Partition = tuple[str, int]
 AVRO_JSON = "avro-json"
 _PLATFORM_TIME = re.compile(r'\{"header":\{"timestampMillis":(\d{1,15})\}')
 _CHANGE_TIME = re.compile(r'"created":\{"[\w.]+":\{"time":(\d{1,15}),')
+_new_digest = blake2b(digest_size=16).copy
+"""A copy takes half the time of a new one."""
 
 
 def file_record(file: str, position: int, content: bytes) -> Record:
@@ -83,7 +85,9 @@ def record_id(record: Record) -> str:
         identity = f"{record['topic']}:{record['partition']}:{record['offset']}:{record.get('timestamp')}"
     else:
         identity = f"{record['offset']}:{record['value']}"
-    return blake2b(identity.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    digest = _new_digest()
+    digest.update(identity.encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
 
 
 def headers_of(record: Record) -> dict[str, bytes]:

@@ -20,10 +20,11 @@ _MAX_CHARACTERS = 2_000_000
 _MAX_VALUES = 200_000
 """In one record's arrays and maps. A null takes no bytes, so the record's size is no limit."""
 _TOO_MANY_VALUES = f"its arrays and maps hold more than the limit of {_MAX_VALUES:,} values"
+_SMALL = tuple(-1 if byte & 129 else byte >> 1 for byte in range(256))
+"""By its first byte: a number from 0 to 63, which most lengths are, or else -1."""
 _CONTINUES = bytes(byte >> 7 for byte in range(256))
 """Translates each byte of a number to whether another follows."""
 _SIX_BYTES = bytes([1, 1, 1, 1, 1, 0])
-_HIGH_BITS = sum(128 << shift for shift in range(0, 35, 7))
 
 
 def compile_reader(schema: dict[str, Any]) -> Reader:
@@ -32,6 +33,7 @@ def compile_reader(schema: dict[str, Any]) -> Reader:
     source.read(schema, "record", 1)
     text = "\n".join(["def read(data, at):", "    spent = 0", *source.lines, "    return record, at"])
     scope: dict[str, Any] = {
+        "small": _SMALL,
         "integer": _integer,
         "length": _length,
         "block_size": _block_size,
@@ -61,8 +63,8 @@ class _CodeGenerator:
         if isinstance(schema, dict) and "name" in schema:
             self._named[schema["name"]] = schema
         local = f"value{len(self.lines)}"
-        # Twice a length or an index, with `at` left on its last byte. Most fit one byte.
-        length = "if (n := data[at]) & 129: n, at = length(data, at)"
+        # A length or an index, with `at` left on its last byte.
+        length = "if (n := small[data[at]]) < 0: n, at = length(data, at)"
         match schema:
             case "null":
                 emit(f"{into} = None")
@@ -75,11 +77,11 @@ class _CodeGenerator:
                 emit(f"{into} = unpack({code!r}, data, at)[0]", f"at += {size}")
             case "bytes" | "string":
                 decode = ".decode()" * (schema == "string")
-                emit(length, f"{into} = data[(at := at + 1) : (at := at + (n >> 1))]{decode}")
+                emit(length, f"{into} = data[(at := at + 1) : (at := at + n)]{decode}")
             case {"type": "fixed", "size": int(size)} if size >= 0:
                 emit(f"{into} = data[at : (at := at + {size})]")
             case {"type": "enum", "symbols": symbols}:
-                emit(length, f"{into} = {tuple(map(str, symbols))!r}[n >> 1]", "at += 1")
+                emit(length, f"{into} = {tuple(map(str, symbols))!r}[n]", "at += 1")
             case {"type": "record", "fields": fields}:
                 emit(f"{local} = {{}}")
                 for field in fields:
@@ -87,7 +89,8 @@ class _CodeGenerator:
                 emit(f"{into} = {local}")
             case {"type": "array" | "map" as kind}:
                 emit(f"{local} = {'[]' if kind == 'array' else '{}'}", "while True:")
-                emit("    n, at = block_size(data, at)", "    if not n: break", "")
+                emit("    if (n := small[data[at]]) < 0: n, at = block_size(data, at)", "    else: at += 1")
+                emit("    if not n: break", "")
                 # That last line is completed once it is known how many values an item has.
                 limit_line, values_before = len(self.lines) - 1, self._values
                 emit("    for _ in range(n):", f"        {local}_item = None")
@@ -122,25 +125,25 @@ def _integer(data: bytes, at: int) -> tuple[int, int]:
     number = data[at]
     if number < 128:
         at += 1
-    elif (head := data[at : at + 6]).translate(_CONTINUES) == _SIX_BYTES:
-        # Most long numbers are times in milliseconds.
+    elif (head := data[at : at + 6]).translate(_CONTINUES) == _SIX_BYTES and not number & 1:
+        # Most long numbers are times in milliseconds. Python multiplies faster than it shifts.
         _, b, c, d, e, f = head
-        number += (b << 7) + (c << 14) + (d << 21) + ((e + (f << 7)) << 28) - _HIGH_BITS
-        at += 6
+        low = (number >> 1) - 64 + (b - 128) * 2**6 + (c - 128) * 2**13 + (d - 128) * 2**20
+        return low + (e - 128 + f * 2**7) * 2**27, at + 6
     else:
         number, at = _varint(data, at)
     return (number >> 1) ^ -(number & 1), at
 
 
 def _length(data: bytes, at: int) -> tuple[int, int]:
-    """A number that may not be negative, still doubled, and the position of its last byte."""
+    """A number that may not be negative, and the position of its last byte."""
     first, second = data[at], data[at + 1]
     if first > 127 >= second and not first & 1:
-        return first - 128 + (second << 7), at + 1
+        return (first >> 1) - 64 + second * 64, at + 1
     number, end = _varint(data, at)
     if number & 1:
         raise ValueError("a length or an enum is negative")
-    return number, end - 1
+    return number >> 1, end - 1
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

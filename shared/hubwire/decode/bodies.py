@@ -12,7 +12,11 @@ Body = dict[str, Any]
 Decoded = tuple[str, Body, dict[str, Any] | None]
 """An event's type, its body, and the `meta` that it came with."""
 
-_SYSTEM_FIELDS = ("pipelineName", "registryName", "registryVersion", "properties", "version", "schemaVersion")
+_SYSTEM_DEFAULTS: Body = {"lastObserved": 0, "runId": NO_RUN, "lastRunId": NO_RUN}
+_SYSTEM_FIELDS = frozenset(
+    {*_SYSTEM_DEFAULTS, "pipelineName", "registryName", "registryVersion", "properties", "version"}
+    | {"schemaVersion", "aspectCreated", "aspectModified"}
+)
 PLATFORM_EVENTS = {"entityChangeEvent": ENTITY_CHANGE, "relationshipChangeEvent": RELATIONSHIP_CHANGE}
 
 
@@ -100,31 +104,31 @@ def _text(data: Body, name: str) -> str:
 
 def _aspect(aspect: Body) -> Body:
     value = aspect["value"]
-    if not isinstance(value, str):
-        value = (value if isinstance(value, bytes) else jsonio.dumps(value)).decode()
+    if isinstance(value, bytes):
+        value = value.decode()
+    elif not isinstance(value, str):
+        value = jsonio.dumps(value).decode()
     return {"value": value, "contentType": aspect.get("contentType") or "application/json"}
 
 
 def _stamp(stamp: Body) -> Body:
     if len(stamp) == 2 and stamp.get("time") and stamp.get("actor"):
         return stamp
-    return {name: value for name, value in stamp.items() if value is not None and name in _STAMP_FIELDS}
+    return _known(stamp, _STAMP_FIELDS)
 
 
 def _system_metadata(data: Body) -> Body:
-    run, last_run = data.get("runId"), data.get("lastRunId")
-    body = {
-        "lastObserved": data.get("lastObserved") or 0,
-        "runId": NO_RUN if run is None else run,
-        "lastRunId": NO_RUN if last_run is None else last_run,
-    }
-    for name in _SYSTEM_FIELDS:
-        if name in data and (value := data[name]) is not None:
-            body[name] = value
+    if None in data.values() or not _SYSTEM_FIELDS.issuperset(data):
+        data = _known(data, _SYSTEM_FIELDS)
+    body = _SYSTEM_DEFAULTS | data
     for name in ("aspectCreated", "aspectModified"):
-        if (value := data.get(name)) is not None:
-            body[name] = _stamp(value)
+        if name in body:
+            body[name] = _stamp(body[name])
     return body
+
+
+def _known(data: Body, names: frozenset[str]) -> Body:
+    return {name: value for name, value in data.items() if value is not None and name in names}
 
 
 def _audit_header(header: Body) -> Body:

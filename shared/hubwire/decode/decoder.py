@@ -49,12 +49,13 @@ class Decoder:
         """
         if "encoding" in record:
             return self._decode_avro_json(record, screens)
-        if not record.get("value") and "fetch" in record:
+        value = record.get("value")
+        if not value and "fetch" in record:
             raise DecodeError("This is only a position in Kafka. `hubwire dlq redrive` fetches the record.")
         if self.cloud_topic and record.get("topic") == self.cloud_topic:
             event = from_kafka(record)
             return (CLOUD_EVENT, self._without_credentials(event), None) if event else _IGNORED
-        if not record.get("value"):
+        if not value:
             return _IGNORED
         schema_id, raw, start = _unframed(record)
         if schema_id is None:

@@ -20,18 +20,13 @@ SchemaId = int | UUID | str
 
 def unframe(raw: bytes) -> tuple[SchemaId | None, bytes, int]:
     """The schema's id, the value's bytes, and where in them it begins. The id is None without a frame."""
-    if (schema_id := confluent_id(raw)) is not None:
-        return schema_id, raw, 5
+    if len(raw) > 5 and raw[0] == CONFLUENT:
+        return _CONFLUENT_ID(raw)[0], raw, 5
     if len(raw) > 18 and raw[0] == GLUE and raw[1] in (_GLUE_PLAIN, _GLUE_ZLIB):
         digits = raw[2:18].hex()
         uuid = "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
         return (uuid, _decompress(raw[18:]), 0) if raw[1] == _GLUE_ZLIB else (uuid, raw, 18)
     return None, raw, 0
-
-
-def confluent_id(raw: bytes) -> int | None:
-    """The schema's id, if these are the first bytes of a value with Confluent's frame."""
-    return _CONFLUENT_ID(raw)[0] if len(raw) > 5 and raw[0] == CONFLUENT else None
 
 
 def may_name_schema(record: Record) -> bool:

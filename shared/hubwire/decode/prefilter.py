@@ -85,7 +85,8 @@ class Prefilter:
         try:
             # The last character completes a group of base64.
             raw = b64decode(f"{start}A", None, True)
-            if (schema_id := framing.confluent_id(raw)) is None:
+            # Six bytes are too few for any frame but Confluent's.
+            if (schema_id := framing.unframe(raw)[0]) is None:
                 return None
             layout, frame = self._decoder.schemas.likeliest(schema_id), raw[:_FRAME_BYTES]
             if (frame, layout.text) not in self._tests:
