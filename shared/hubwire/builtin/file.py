@@ -12,6 +12,8 @@ from hubwire.core.event import Event
 from hubwire.core.settings import StrictModel
 from hubwire.plugins.contract import Services
 
+_LARGE = 256 * 2**10
+
 
 class FileAction:
     """Append each envelope to a file as one line of JSON, or print it."""
@@ -70,6 +72,9 @@ def append(path: Path, content: bytearray) -> None:
         file.flush()
         if regular:
             os.fsync(file.fileno())
+            if len(content) >= _LARGE and sys.platform == "linux":
+                # The next batch then reuses these pages, which in a virtual machine is quicker than new ones.
+                os.posix_fadvise(file.fileno(), status.st_size, len(content) - 1, os.POSIX_FADV_DONTNEED)
 
 
 def _ends_a_line(path: Path) -> bool:
