@@ -258,7 +258,9 @@ class TestAnOutage:
         assert sorted(seen) == [0, 1, 2]
 
 
-def test_a_plugins_cyclic_garbage_is_collected_during_a_batch(local_handler, recording_pipeline, request):
+def test_a_plugins_cyclic_garbage_is_collected_during_a_batch_and_across_small_ones(
+    local_handler, recording_pipeline, request
+):
     class Cycle:
         pass
 
@@ -278,7 +280,12 @@ def test_a_plugins_cyclic_garbage_is_collected_during_a_batch(local_handler, rec
     gc.set_threshold(700, 10, 10)
     assert handler(tags(*["hot"] * 1000, first=1)) == counts(delivered=1000)
     assert max(most) < 100
+    gc.collect(0)
     assert (gc.isenabled(), gc.get_threshold()) == (True, (700, 10, 10))
+    most.clear()
+    for offset in range(2000, 2200):
+        assert handler(tags("hot", first=offset)) == counts(delivered=1)
+    assert max(most) < 100
 
 
 class TestAHotEntity:

@@ -1,11 +1,15 @@
 """Keeps the garbage collector from walking events and aspects, which are many containers with no cycles."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Self
 
 _YOUNG_OBJECTS = 20_000
 """More than the batches in flight hold. At the default of 700, each of their objects is walked many times."""
+
+_postponed: list[tuple[int, int]] = []
+"""While a collection is put off: the usual threshold, and the raised one."""
 
 
 @cache
@@ -16,26 +20,33 @@ def tune() -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
 
 
-class CollectorPause:
-    """Turns collection off until `resume`. Objects made meanwhile do not count toward the next one."""
+def postpone(objects: int) -> None:
+    """Leave room for that many more containers before the next collection. The usual pace follows it."""
+    _end_postponement()
+    if usual := gc.get_threshold()[0]:
+        _postponed.append((usual, usual + objects))
+        gc.set_threshold(usual + objects)
 
-    def __enter__(self) -> Self:
-        self._was_on, self._thresholds = gc.isenabled(), gc.get_threshold()
-        gc.disable()
-        # Once plugins have made enough to cause a collection, the usual pace bounds their garbage.
-        gc.callbacks.append(self._restore_thresholds)
-        return self
 
-    def resume(self) -> None:
-        if self._was_on and (youngest := self._thresholds[0]):
-            gc.set_threshold(youngest + gc.get_count()[0])
+@contextmanager
+def paused() -> Iterator[None]:
+    """Collect nothing meanwhile. The objects made so far do not count toward the next collection."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        postpone(gc.get_count()[0])
+        if was_on:
             gc.enable()
 
-    def __exit__(self, *_: object) -> None:
-        gc.callbacks.remove(self._restore_thresholds)
-        self._restore_thresholds()
-        if self._was_on:
-            gc.enable()
 
-    def _restore_thresholds(self, *_: object) -> None:
-        gc.set_threshold(*self._thresholds)
+def _end_postponement(*_: object) -> None:
+    with suppress(IndexError):
+        usual, raised = _postponed.pop()
+        # Otherwise somebody has set a threshold of their own since.
+        if gc.get_threshold()[0] == raised:
+            gc.set_threshold(usual)
+
+
+gc.callbacks.append(_end_postponement)

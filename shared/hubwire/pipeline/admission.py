@@ -42,7 +42,7 @@ class Admission:
         settlement: BatchSettlement,
         deadline: Deadline,
         crashed: bool,
-        may_be_abandoned: bool,
+        mapped: bool,
     ) -> None:
         """`crashed` says that an earlier try died before it was counted."""
         self._runtime = runtime
@@ -50,7 +50,7 @@ class Admission:
         self._settlement = settlement
         self._deadline = deadline
         self._crashed = crashed
-        self._may_be_abandoned = may_be_abandoned
+        self._mapped = mapped
         self._may_park = runtime.policy.may_park
         self._begun = False
         self.after_crash = False
@@ -70,7 +70,7 @@ class Admission:
         # If the tries that led to a stop are still stored, they were the skipped record's fault.
         skipping = bool(skips) and any((item.id, None) in skips for item in items)
         # Under THROW that stops the pipeline, or later events would overtake a batch that Lambda gave up on.
-        too_slow = invocations >= LAST_INVOCATION and (self._may_park or self._may_be_abandoned)
+        too_slow = invocations >= LAST_INVOCATION and (self._may_park or self._mapped)
         for history in histories:
             self._fail_hopeless(history, stuck=history.tries >= LAST_TRY and not skipping, too_slow=too_slow)
         self._settlement.expect(items, skips, save_each=self.after_crash)

@@ -9,10 +9,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 
 from hubwire.config.models import SOLE_ACTION
-from hubwire.core.collector import CollectorPause
+from hubwire.core import collector
 from hubwire.core.deadline import Deadline
 from hubwire.core.errors import BatchFailedError, ConfigError, UnavailableError
 from hubwire.core.outcome import Report
@@ -37,28 +36,13 @@ def process_batch(
     report: Report,
     tracker: NewTracker | None = None,
     *,
-    may_be_abandoned: bool = False,
+    mapped: bool = False,
     settle: type[BatchSettlement] = BatchSettlement,
 ) -> None:
     """Return only if every record has ended. Otherwise save what has, and raise.
 
-    `may_be_abandoned` says that the caller, a Kafka mapping, may give up on a batch that fails ten times.
+    `mapped` says that the batch comes from a Kafka mapping, which may give up on one that fails ten times.
     """
-    # The events are freed when `_process` returns, so before the pause ends.
-    with CollectorPause() as pause:
-        _process(runtime, records, deadline, report, tracker, may_be_abandoned, settle, pause)
-
-
-def _process(
-    runtime: Runtime,
-    records: list[Record],
-    deadline: Deadline,
-    report: Report,
-    tracker: NewTracker | None,
-    may_be_abandoned: bool,
-    settle: type[BatchSettlement],
-    pause: CollectorPause,
-) -> None:
     report.oldest_timestamp = oldest_timestamp(records)
     marker = CrashMarker(runtime.scratch, records)
     crashed = not marker.place()
@@ -66,15 +50,14 @@ def _process(
         # Screening killed the last try, so this time it waits until the try has been counted.
         items = unscreened(records)
     else:
-        with deadline.in_force():
+        with collector.paused(), deadline.in_force():
             items = runtime.screener.screen(records, report)
         marker.remove()
-    pause.resume()
     try:
         if items:
-            progress = (tracker or runtime.progress)(records, items)
+            progress = tracker(records, items) if tracker else runtime.progress(records, items, mapped=mapped)
             settlement = settle(runtime, progress, deadline, report)
-            admission = Admission(runtime, progress, settlement, deadline, crashed, may_be_abandoned)
+            admission = Admission(runtime, progress, settlement, deadline, crashed, mapped)
             _run(runtime, admission, settlement, deadline)
         if crashed:
             marker.remove()
@@ -124,8 +107,7 @@ def _admit_deliver_settle(
             settlement.store_undeliverable()
             more = admission.decode_window()
             settlement.store_undeliverable()
-            window = list(takewhile(lambda item: item.event and not item.failure, settlement.open_items()))
-            if window:
+            if window := settlement.ready_items():
                 _deliver(runtime, policy, deadline, settlement, window)
             if not more or any(item.outcome is None for item in window):
                 settlement.block_if_next_failed()

@@ -80,6 +80,8 @@ class Delivery:
         self._settlement = settlement
         self._held: dict[BatchItem, bool] = {}
         """Items that end with the flush, and whether each is confirmed by it alone."""
+        self._cloud_events: set[BatchItem] = set()
+        """These always get a receipt, because their sender may repeat them at any time."""
         self._begun: set[str] = set()
         self._halted = False
         self._longest_try = 0.0
@@ -104,6 +106,11 @@ class Delivery:
 
     def _send(self, items: list[BatchItem]) -> None:
         self._steps.services.acknowledged.clear()
+        self._cloud_events = {
+            item
+            for item in items
+            if (event := (item.parent or item).event) and event.event_type == CLOUD_EVENT
+        }
         self._prefetch(items)
         concurrency = 1 if self._policy.one_by_one else self._policy.concurrency or self._steps.concurrency
         lanes = _lanes(items) if concurrency > 1 else deque([items])
@@ -136,7 +143,7 @@ class Delivery:
 
     def _prefetch(self, items: list[BatchItem]) -> None:
         try:
-            self._steps.prefetch([item.event for item in items if item.event])
+            self._steps.prefetch(item.event for item in items if item.event)
         except StepError as error:
             log.warning("Reading for the whole batch failed, so each event reads for itself. %s", error.cause)
 
@@ -147,7 +154,7 @@ class Delivery:
                 for item in lane:
                     if not self._may_start():
                         return
-                    if _is_cloud_event(item) and self._is_repeat(item):
+                    if item in self._cloud_events and self._is_repeat(item):
                         self._settlement.ended(item, Outcome.IGNORED)
                     elif send_once and self._receipts.exists(item.id):
                         self._settlement.ended(item, Outcome.DELIVERED)
@@ -185,7 +192,7 @@ class Delivery:
         self._health.call_worked()
         if confirmed and not self._steps.batches:
             self._settlement.ended(item, Outcome.DELIVERED)
-            if self._steps.send_once or self._health.probing or _is_cloud_event(item):
+            if self._steps.send_once or self._health.probing or item in self._cloud_events:
                 self._remember_delivered([item])
         else:
             self._held[item] = confirmed
@@ -277,7 +284,8 @@ class Delivery:
         self._remember_delivered(items)
 
     def _remember_delivered(self, items: list[BatchItem]) -> None:
-        if once := [item.id for item in items if self._steps.send_once or _is_cloud_event(item)]:
+        receipted = items if self._steps.send_once else filter(self._cloud_events.__contains__, items)
+        if once := [item.id for item in receipted]:
             self._receipts.store(once)
         if items and self._health.probing:
             self._health.event_delivered()
@@ -289,12 +297,6 @@ class Delivery:
             self._health.event_failed(failure, self._deadline)
         if items:
             self._settlement.failed(items)
-
-
-def _is_cloud_event(item: BatchItem) -> bool:
-    """A CloudEvent always gets a receipt, because its sender may repeat it at any time."""
-    event = (item.parent or item).event
-    return event is not None and event.event_type == CLOUD_EVENT
 
 
 def _lanes(items: list[BatchItem]) -> deque[list[BatchItem]]:

@@ -101,8 +101,7 @@ class Runtime:
         self._preparation = ActionRuntime(self, None, prepares=True)
         self._services: dict[str, PluginServices] = {}
 
-    def progress(self, records: list[Record], items: list[BatchItem], *, mapped: bool = False) -> Progress:
-        """`mapped` says that the batch comes from a Kafka mapping."""
+    def progress(self, records: list[Record], items: list[BatchItem], *, mapped: bool) -> Progress:
         in_turn, left_counts = not self.policy.may_park, self._left_counts if mapped else None
         return Progress(self.consumer_state, self.name, records, items, in_turn, left_counts)
 

@@ -58,6 +58,14 @@ class BatchSettlement:
     def open_items(self) -> list[BatchItem]:
         return [item for item in self._items if item.outcome is None]
 
+    def ready_items(self) -> list[BatchItem]:
+        """The open items that come before the first one that has failed or is not screened yet."""
+        items = self.open_items()
+        for index, item in enumerate(items):
+            if item.failure or not item.event:
+                return items[:index]
+        return items
+
     def ended(self, item: BatchItem, outcome: Outcome) -> None:
         item.outcome = outcome
         if item.parent:

@@ -1,7 +1,7 @@
 """A pipeline's plugins, constructed: what one event goes through on one try."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -129,10 +129,11 @@ class Steps:
             self._explainer.note_action(original, self._label, reason)
         return verdict or Outcome.FILTERED
 
-    def prefetch(self, events: list[Event]) -> None:
+    def prefetch(self, events: Iterable[Event]) -> None:
         """Let the plugins read what they need for a whole batch at once."""
+        batch = list(events) if self._prefetches else []
         for stage, prefetch in self._prefetches:
-            _call(stage, prefetch, events)
+            _call(stage, prefetch, batch)
 
     def act(self, event: Event) -> bool:
         """False if the action will acknowledge the event later."""

@@ -1,10 +1,10 @@
 """Takes records from Kafka: as a mapping's batch in Lambda, or with a consumer in `hubwire run`."""
 
-from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from hubwire.config.models import DEFAULT_TOPICS, ROUTE_EVENT_TYPES, KafkaSource
+from hubwire.core import collector
 from hubwire.core.deadline import Deadline
 from hubwire.core.errors import ConfigError
 from hubwire.core.outcome import Report
@@ -45,8 +45,9 @@ class KafkaEventSource(EventSource):
         match event:
             case {"eventSource": "aws:kafka" | "SelfManagedKafka", "records": dict(partitions)}:
                 records = list(chain.from_iterable(partitions.values()))
-                progress = partial(runtime.progress, mapped=True)
-                process_batch(runtime, records, deadline, report, progress, may_be_abandoned=True)
+                process_batch(runtime, records, deadline, report, mapped=True)
+                # Parsing the next batch makes a dict and a list for each record, and no garbage.
+                collector.postpone(3 * len(records))
                 return report.totals()
         return None
 
