@@ -6,7 +6,6 @@ import json
 import math
 import time
 from collections import Counter
-from dataclasses import replace
 from unittest import mock
 
 from benchmarks import sides
@@ -118,8 +117,7 @@ class MeteredPolicy:
     def measure(self):
         """Count what the function does from now until it has nothing left to do."""
         self._counts.clear()
-        metered = replace(
-            self._stores,
+        metered = self._stores._replace(
             state=MeteredState(self._stores.state, self._counts),
             retry=Counted(self._stores.retry, "SQS requests", self._counts),
             blobs=Counted(self._stores.blobs, "S3 requests", self._counts),

@@ -10,7 +10,7 @@ from hubwire.catalog.wants import Author, Goal
 from hubwire.catalog.writer import CatalogWriter, WriteOptions
 from hubwire.clients.aws import Aws
 from hubwire.clients.datahub import DataHubClient
-from hubwire.config.models import DataHubSettings
+from hubwire.config.datahub import DataHubSettings
 from hubwire.core.aspects import Proposal
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.handlers.environment import Environment

@@ -8,7 +8,7 @@ import pytest
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.events_api import PLATFORM_TOPIC as TOPIC
 from hubwire.clients.events_api import TOPICS, EventsApi, PositionError
-from hubwire.config.models import DataHubSettings
+from hubwire.config.datahub import DataHubSettings
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.core.record import record_id
 from hubwire.testing import wire

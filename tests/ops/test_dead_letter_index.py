@@ -3,7 +3,6 @@
 import json
 import threading
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -187,7 +186,7 @@ def test_letters_are_stored_side_by_side_and_a_failed_call_costs_only_its_own(fa
         return send(queue, bodies, **options)
 
     monkeypatch.setattr(LocalQueue, "send", send_together)
-    burying = FailureStore("alerts", replace(failure_store.stores, concurrency=4)).dead_letter(
+    burying = FailureStore("alerts", failure_store.stores._replace(concurrency=4)).dead_letter(
         map(letter, range(40))
     )
     assert [next(burying).record["offset"] for _ in range(30)] == [*range(10), *range(20, 40)]

@@ -1,7 +1,5 @@
 """The simulation's scenarios of several actions, and of alerts."""
 
-from dataclasses import replace
-
 import pytest
 
 from hubwire.pipeline import (
@@ -53,7 +51,7 @@ def store_the_whole_event(patch):
     failed_record = Runtime.failed_record
 
     def without_its_item(self, item):
-        return replace(failed_record(self, item), meta={})
+        return failed_record(self, item)._replace(meta={})
 
     patch.setattr(Runtime, "failed_record", without_its_item)
     patch.setattr(routing, "is_routed", lambda item: False)

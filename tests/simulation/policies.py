@@ -9,7 +9,7 @@ import json
 import random
 from collections import Counter
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -251,7 +251,7 @@ class PolicyWorld:
         faulty = {
             name: FaultyStore(name, getattr(self.stores, name), self.faults, self._process) for name in STORES
         }
-        return replace(self.stores, **faulty)
+        return self.stores._replace(**faulty)
 
     def _exchange(self, method, url, headers, body=None, **options):
         parts = urlsplit(url)

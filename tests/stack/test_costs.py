@@ -59,9 +59,9 @@ def test_a_plain_kafka_batch_imports_no_feature_that_it_does_not_use(project, de
         *("api", "catalog", "cli", "compat", "integrations", "jobs", "ops", "stack", "testing"),
         *("builtin.expressions.compiled", "builtin.messages"),
         *("clients.datahub", "clients.kafka_auth", "clients.mappings"),
-        *("config.alert", "config.http_source", "config.saved_sync", "config.sync_file"),
-        *("core.credentials", "pipeline.alerts", "pipeline.fanout", "pipeline.parked"),
-        *("sources.http", "sources.inbox", "stores.backstop", "stores.inbox"),
+        *("config.alert", "config.datahub", "config.http_source", "config.saved_sync", "config.sync_file"),
+        *("core.credentials", "pipeline.alerts", "pipeline.explain", "pipeline.fanout", "pipeline.parked"),
+        *("sources.http", "sources.inbox", "stores.backstop", "stores.failures", "stores.inbox"),
     }
     assert not imported & {f"hubwire.{name}" for name in unused}
 

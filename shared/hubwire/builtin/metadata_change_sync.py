@@ -8,8 +8,7 @@ from pydantic import Field, model_validator
 from hubwire.builtin.oauth_settings import OAuthClient
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.datahub_errors import is_conflict, is_refusal
-from hubwire.config.datahub_auth import StaticAuth
-from hubwire.config.models import DataHubSettings
+from hubwire.config.datahub import DataHubSettings, StaticAuth
 from hubwire.core.aspects import SECRET_BEARING, Write, is_key
 from hubwire.core.changes import stamp_of
 from hubwire.core.errors import PermanentError, TransientError

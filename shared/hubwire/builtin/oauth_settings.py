@@ -1,7 +1,7 @@
 """The settings of an OAuth2 client."""
 
 from hubwire.clients.oauth import ClientCredentials
-from hubwire.config.datahub_auth import OidcClient
+from hubwire.config.datahub import OidcClient
 from hubwire.core.http import Http
 from hubwire.core.redaction import Redactor
 

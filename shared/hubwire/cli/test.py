@@ -1,7 +1,6 @@
 """hubwire test: runs the test cases of pipelines."""
 # ruff: noqa: PT028 - a command whose name begins with "test" is not a pytest test
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +41,11 @@ def test(
     if as_json:
         print_json(
             [
-                {"file": case.file, "name": case.name, "problems": list(map(asdict, case.problems))}
+                {
+                    "file": case.file,
+                    "name": case.name,
+                    "problems": [problem._asdict() for problem in case.problems],
+                }
                 for case in results
             ]
         )

@@ -1,6 +1,6 @@
 """hubwire validate: checks pipeline files and sync recipes offline."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -63,7 +63,10 @@ def validate(
     valid = [file for file in files if str(file.path) not in faulty]
     if as_json:
         pipelines = [{"file": str(file.path), "name": file.name, "enabled": file.enabled} for file in valid]
-        findings = {"problems": list(map(asdict, problems)), "warnings": list(map(asdict, warnings))}
+        findings = {
+            "problems": list(map(Problem._asdict, problems)),
+            "warnings": list(map(Problem._asdict, warnings)),
+        }
         print_json({"valid": pipelines, **findings})
     else:
         for warning in warnings:

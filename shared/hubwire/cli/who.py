@@ -11,7 +11,7 @@ from hubwire.catalog.view import existence_aspects
 from hubwire.cli.session import Session, print_json, print_table
 from hubwire.cli.targets import CommonOptions
 from hubwire.clients.datahub import DataHubClient
-from hubwire.config.models import DataHubSettings
+from hubwire.config.datahub import DataHubSettings
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import load_usable, pipeline_paths, sync_paths
 from hubwire.config.sync_file import SyncFile

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from operator import attrgetter
 from typing import Annotated, Any, cast
 
@@ -139,7 +138,7 @@ class _ReportBuilder:
                     file = cast(PipelineFile, deployment.as_deployed(file, f"{logical_name(file)}Secret"))
                 # An action's token need not be set here, since no action runs.
                 plan = plan_pipeline(file.switched_on().with_variables(allow_unset=True))
-                yield target, replace(plan, file=file)
+                yield target, plan._replace(file=file)
 
     def _local_target(self, file: PipelineFile) -> OperatedPipeline:
         stores = self._session.wiring.stores_to_read(file.name)

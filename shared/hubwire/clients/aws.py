@@ -6,7 +6,6 @@ They come from botocore. boto3 hands out the same clients, and takes longer to i
 import re
 import threading
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 from hubwire.core.deadline import bounded
@@ -16,7 +15,6 @@ _TRANSIENT_CODES = re.compile(
     "Throttl|LimitExceeded|TooManyRequests|AccessDenied|ExpiredToken|Timeout|Paused|KMS|Kms"
 )
 """AWS answers some of these with 400, although time or a new policy fixes them."""
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 
 
 class AwsError(UnavailableError):
@@ -58,7 +56,9 @@ class Aws:
             if (service, timeout) not in self._clients:
                 from botocore.config import Config
 
-                self._session = self._session or _new_session()
+                from hubwire.clients.aws_session import new_session
+
+                self._session = self._session or new_session()
                 config = Config(
                     connect_timeout=min(timeout, 2),
                     read_timeout=timeout,
@@ -98,20 +98,6 @@ class Aws:
 
     def _timeout(self) -> float:
         return self._read_timeout
-
-
-def _new_session() -> Any:
-    from botocore.session import get_session
-    from botocore.utils import parse_timestamp
-
-    def parse_time(value: Any) -> Any:
-        # botocore's general parser takes four fifths of the CPU time of listing a bucket.
-        is_iso = isinstance(value, str) and _ISO_TIME.fullmatch(value)
-        return datetime.fromisoformat(value) if is_iso else parse_timestamp(value)
-
-    session = get_session()
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse_time)
-    return session
 
 
 class AwsDestination(Aws):

@@ -11,8 +11,7 @@ from hubwire.clients import datahub_versions as versions
 from hubwire.clients.datahub_errors import ConflictError, RefusedError, explain_forbidden, reason_in
 from hubwire.clients.http import HttpClient, Tls
 from hubwire.clients.oauth import ClientCredentials, bearer
-from hubwire.config.datahub_auth import OidcAuth, StaticAuth
-from hubwire.config.models import DataHubSettings
+from hubwire.config.datahub import DataHubSettings, OidcAuth, StaticAuth
 from hubwire.core import jsonio
 from hubwire.core.aspects import NO_RUN, PIPELINE_RUN, Stored, Write, entity_type, is_key
 from hubwire.core.errors import HubwireError, PermanentError, TransientError

@@ -12,7 +12,7 @@ from hubwire.config.reader import SettingsReader
 from hubwire.config.variables import Variables
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConfigFile(ABC):
     NEEDS: ClassVar[str]
 

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from hubwire.config.datahub_auth import DataHubAuth
 from hubwire.core.event import CHANGE_LOG, CLOUD_EVENT, ENTITY_CHANGE, RELATIONSHIP_CHANGE
-from hubwire.core.settings import AnyCase, Duration, Headers, HttpUrl, OneOrMore, StrictModel
+from hubwire.core.settings import AnyCase, Duration, HttpUrl, OneOrMore, StrictModel
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 KafkaAuth = Literal["NONE", "IAM", "SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "MTLS"]
@@ -156,7 +155,7 @@ class RegistryClient(StrictModel):
 class RegistrySettings(StrictModel):
     schema_registry_url: str | None = None
     """It is checked only when a record needs it: JSON events need no registry."""
-    schema_registry_config: RegistryClient = Field(default_factory=RegistryClient)
+    schema_registry_config: RegistryClient = Field(default_factory=RegistryClient.model_construct)
 
 
 class BrokerSettings(StrictModel):
@@ -191,37 +190,6 @@ class KafkaSource(CloudEventSettings):
     async_commit_interval: int | None = None
     commit_retry_count: int | None = None
     commit_retry_backoff: float | None = None
-
-
-class DataHubSettings(StrictModel):
-    server: str
-    token: str | None = None
-    auth: DataHubAuth | None = None
-    """In place of `token`: OAuth2 client credentials, as in acryl-datahub."""
-    timeout_sec: float = Field(15, gt=0)
-    extra_headers: Headers = {}
-    ca_certificate_path: str | None = None
-    client_certificate_path: str | None = None
-    client_key_path: str | None = None
-    disable_ssl_verification: bool = False
-    # Accepted, and without effect: they tune the SDK's client, which Hubwire does not use.
-    retry_status_codes: list[int] | None = None
-    retry_max_times: int | None = None
-    pool_connections: int | None = None
-    pool_maxsize: int | None = None
-    openapi_ingestion: bool | None = None
-    respect_mcp_sync_marker: bool | None = None
-    client_mode: str | None = None
-    datahub_component: str | None = None
-    server_config_refresh_interval: int | None = None
-    tcp_keepalive: bool | None = None
-    default_emit_mode: str | None = None
-
-    @model_validator(mode="after")
-    def _one_credential(self) -> Self:
-        if self.auth and self.token:
-            raise ValueError("set auth or token, not both")
-        return self
 
 
 class Cluster(StrictModel):

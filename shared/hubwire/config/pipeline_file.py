@@ -52,7 +52,10 @@ class PipelineFile(ConfigFile):
     @cached_property
     def topic_routes(self) -> dict[str, str]:
         """The topics that the file names, by route."""
-        return self.deploy_reader.read((*SOURCE, "topic_routes"), TopicRoutes).model_dump(exclude_none=True)
+        at = (*SOURCE, "topic_routes")
+        if self.document.get(at) is None:
+            return {}
+        return self.deploy_reader.read(at, TopicRoutes).model_dump(exclude_none=True)
 
     @cached_property
     def keep_fields(self) -> tuple[str, ...]:

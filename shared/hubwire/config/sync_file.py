@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from hubwire.config.datahub import DataHubSettings
 from hubwire.config.document import KeyPath
 from hubwire.config.fargate import FargateSettings
 from hubwire.config.file import ConfigFile
-from hubwire.config.models import Block, DataHubSettings, Identity
+from hubwire.config.models import Block, Identity
 from hubwire.config.packages import Requirements
 from hubwire.config.timing import Timing
 from hubwire.config.variables import Variables, names_in

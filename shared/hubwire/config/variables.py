@@ -46,7 +46,7 @@ class Secrets(Protocol):
         """The value; None if the secret has no such key. Raises UnavailableError."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Variables:
     """Looks a name up in the environment, then in the variables files, then in the pipeline's own secret."""
 

@@ -67,6 +67,8 @@ class Semantics(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """One aspect of one entity, as a source or a transformer wants it."""
+
     urn: str
     aspect: str
     value: Any
@@ -89,6 +91,8 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """An aspect as DataHub has it."""
+
     value: Aspect
     version: str
     by_ingestion: bool = False

@@ -1,8 +1,8 @@
 """The kinds of failure. Clients and plugins raise them; the engine alone decides what follows."""
 
-from dataclasses import dataclass
 from pathlib import PurePath
 from traceback import extract_tb
+from typing import NamedTuple
 
 
 class HubwireError(Exception):
@@ -58,8 +58,7 @@ class PipelineStoppedError(BatchFailedError):
     """The pipeline takes no record until someone resumes it."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """One mistake in a user's file: where it is, what is wrong, and how to fix it."""
 
     file: str

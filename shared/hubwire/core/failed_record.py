@@ -1,8 +1,7 @@
 """A parked record or a dead letter. It is a stored format, which every later release must read."""
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from hubwire.core.errors import HubwireError
 from hubwire.core.outcome import Failure
@@ -19,8 +18,7 @@ class NewerFormatError(HubwireError):
         super().__init__(f"{what} has format {version}, and this Hubwire reads {known}. Upgrade Hubwire.")
 
 
-@dataclass(frozen=True, slots=True)
-class FailedRecord:
+class FailedRecord(NamedTuple):
     pipeline: str
     id: str
     failure: Failure
@@ -34,7 +32,7 @@ class FailedRecord:
     """The event's key, for the archive's index. It is not serialized, since the record contains it."""
     action: str | None = None
     """The one action that it is for. None for a whole event, and in a pipeline with a plain `action:`."""
-    meta: dict[str, Any] = field(default_factory=dict)
+    meta: dict[str, Any] = {}
     """What the delivery adds to its event's `meta`: `item`, `items_omitted` and `alert`."""
     finished: tuple[str, ...] | None = None
     """Set if the event has yet to be split into deliveries: the actions and delivery ids to leave out."""

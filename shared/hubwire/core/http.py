@@ -9,6 +9,8 @@ from hubwire.core import jsonio
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """A server's whole answer."""
+
     status: int
     headers: Mapping[str, str]
     body: bytes

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from hubwire.config.project import find_pipeline
+from hubwire.core import collector
 from hubwire.core.deadline import Clock, Deadline
 from hubwire.core.errors import ConfigError, PipelineStoppedError, PluginHungError
 from hubwire.core.outcome import Report
@@ -23,12 +24,15 @@ log = logging.getLogger("hubwire")
 
 _DEFAULT_TIMEOUT = 60
 """Seconds for a call that comes with no Lambda context."""
+_FIRST_BATCH_OBJECTS = 50_000
 
 
 class PipelineHandler(Handler):
     def __init__(self, environment: Mapping[str, str], clock: Clock | None = None) -> None:
         super().__init__(environment, clock)
         marshaller.install()
+        # The first batch imports modules and builds validators, which last as long as the process.
+        collector.postpone(_FIRST_BATCH_OBJECTS)
 
     def __call__(self, event: Any, context: Any) -> dict[str, Any]:
         clock = self._wiring.clock

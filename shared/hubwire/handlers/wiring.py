@@ -11,7 +11,6 @@ from hubwire.core.errors import ConfigError
 from hubwire.core.names import slug
 from hubwire.decode.decoder import Decoder
 from hubwire.handlers.environment import Environment
-from hubwire.pipeline.explain import Explainer
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.runtime import Runtime
 from hubwire.sources.kafka.connection import KafkaConnection
@@ -22,6 +21,7 @@ from hubwire.stores.local import FILE_NAME, Database, LocalQueue
 if TYPE_CHECKING:
     from hubwire.clients.groups import Group
     from hubwire.core.period import Stream
+    from hubwire.pipeline.explain import Explainer
 
 
 class Wiring:
@@ -83,7 +83,7 @@ class Wiring:
         *,
         consumer_state: State | None = None,
         dry_run: bool = False,
-        explainer: Explainer | None = None,
+        explainer: "Explainer | None" = None,
     ) -> Runtime:
         kafka = KafkaConnection(plan.file, self.environment.values)
         return Runtime(

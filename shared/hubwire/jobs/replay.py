@@ -6,7 +6,6 @@ nothing is stored between the steps.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from hubwire.core.credentials import record_without_credentials
@@ -84,7 +83,7 @@ def plan_to_replay(plan: Plan, action: str | None, period: Period, now: float) -
             raise ConfigError.of(
                 "--action does not go with `alert:`, whose changes every action has to hear."
             )
-        plan = replace(plan, actions=[plan.actions[labels.index(action)]])
+        plan = plan._replace(actions=[plan.actions[labels.index(action)]])
     for planned in plan.actions:
         if planned.plugin.spec.sweep:
             raise ConfigError.of(

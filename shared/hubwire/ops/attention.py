@@ -1,7 +1,7 @@
 """Decides what needs attention, and why. The console's overview and `hubwire status` both show this."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -140,7 +140,7 @@ def _invalid(problems: Iterable[Problem]) -> Concern:
 
 def _by_file_name(problem: Problem) -> Problem:
     """Where the config folder is mounted is of no use to a reader."""
-    return replace(problem, file=Path(problem.file).name)
+    return problem._replace(file=Path(problem.file).name)
 
 
 def _seconds(time: str) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, cast
 
@@ -76,7 +76,7 @@ class Diagnosis:
         elif isinstance(file, PipelineFile):
             plan = cache(lambda: plan_pipeline(file.with_variables(allow_unset=True)))
             if self._check("file", lambda: _valid(plan()), "Mend the file."):
-                self._check_pipeline(replace(plan(), file=file))
+                self._check_pipeline(plan()._replace(file=file))
         return self._findings
 
     def _check_pipeline(self, plan: Plan) -> None:

@@ -3,7 +3,7 @@
 from hubwire.pipeline.plan import Plan
 from hubwire.plugins.binding import PluginRef
 from hubwire.plugins.registry import ACTION
-from hubwire.plugins.spec import PluginSpec
+from hubwire.plugins.spec import DEFAULT_RATE
 
 _ONE_ENTITY_RECORDS = 10
 """Records a batch may hold for each second of the timeout. One entity's then take 7 tries at 0.5 s each."""
@@ -18,7 +18,7 @@ def batch_size(plan: Plan) -> int:
     if plan.actions and all(_window_of(action, plan) for action in plan.action_plugins):
         return settings.batch_size or 10_000
     rates = [plugin.spec.rate for plugin in plan.steps if not _window_of(plugin, plan)]
-    rate = min(filter(None, [*rates, plan.options.rate_limit]), default=PluginSpec.rate)
+    rate = min(filter(None, [*rates, plan.options.rate_limit]), default=DEFAULT_RATE)
     size = min(int(rate * settings.timeout / 2), 10_000)
     if not all(action.spec.batches or _window_of(action, plan) for action in plan.action_plugins):
         size = min(size, _ONE_ENTITY_RECORDS * settings.timeout)

@@ -6,7 +6,6 @@ the breaker, and `probe_at`, the time from which the destination may be tried ag
 
 import logging
 import math
-from dataclasses import replace
 
 from hubwire.config.models import SOLE_ACTION
 from hubwire.core.breaker import CircuitBreaker
@@ -100,7 +99,7 @@ class DestinationHealth:
         """The failure of an event that is parked because of the outage."""
         assert self.outage is not None
         message = f"Not tried, because the destination is down. {self.outage.message}"
-        return replace(self.outage, message=message, attempts=0)
+        return self.outage._replace(message=message, attempts=0)
 
     def _is_silent(self, deadline: Deadline) -> bool:
         """Whether every call has failed for half of the invocation. Five timeouts might never fit into it."""

@@ -1,7 +1,6 @@
 """The events that a pipeline's actions take where its file does not say."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from hubwire.builtin.filters.event_type import EventPredicates, EventTypeFilter
@@ -54,11 +53,11 @@ def with_default_events(plan: "Plan") -> "Plan":
             else action
             for action, events in zip(plan.actions, wanted, strict=True)
         ]
-        plan = replace(plan, actions=actions)
+        plan = plan._replace(actions=actions)
     if union is None:
         return plan
     implied = PluginRef(_IMPLIED_FILTER, plan.file.document, (), union.filter_config())
-    return replace(plan, prefilters=[implied, *plan.prefilters])
+    return plan._replace(prefilters=[implied, *plan.prefilters])
 
 
 def with_system_activity(plan: "Plan") -> "Plan":
@@ -68,9 +67,9 @@ def with_system_activity(plan: "Plan") -> "Plan":
         plugin, is_asked_for = action.plugin, plan.alert or _aspects(_names(action.expressions))
         has_setting = plugin.built_in and plugin.spec.config and setting in plugin.spec.config.model_fields
         if is_asked_for and has_setting and plan.file.document.get((*plugin.at, setting)) is None:
-            plugin = replace(plugin, implied={setting: False})
+            plugin = plugin._replace(implied={setting: False})
         actions.append(action._replace(plugin=plugin))
-    return replace(plan, actions=actions)
+    return plan._replace(actions=actions)
 
 
 def watched_aspects(action: PluginRef, file: PipelineFile) -> list[str]:

@@ -214,7 +214,7 @@ class Delivery:
                 if number > retries or isinstance(error.cause, PermanentError):
                     return failure
             if not self._wait_to_retry(item, failure):
-                return replace(failure, transient=True)
+                return failure._replace(transient=True)
 
     def _wait_to_retry(self, item: BatchItem, failure: Failure) -> bool:
         """False if the item is to be parked instead: the destination is down, or the wait is too long."""

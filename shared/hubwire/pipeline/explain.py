@@ -8,7 +8,11 @@ from typing import Literal
 from hubwire.core.event import Event
 from hubwire.core.outcome import Outcome
 from hubwire.core.record import Record, place_of
+from hubwire.decode.decoder import Decoder
+from hubwire.decode.filter import BuiltInFilter
 from hubwire.pipeline.item import BatchItem
+from hubwire.pipeline.plan import Plan
+from hubwire.pipeline.screening import Screener
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Explainer:
         self._show = show
         self._by_record: dict[int, Explanation] = {}
         self._by_event: dict[str, Explanation] = {}
+
+    def screener(self, plan: Plan, decoder: Decoder) -> Screener:
+        return ExplainingScreener(plan, decoder, self)
 
     def of(self, record: Record) -> Explanation:
         return self._by_record.setdefault(id(record), Explanation(place_of(record)))
@@ -70,6 +77,40 @@ class Explainer:
         explanations, self._by_record, self._by_event = self._by_record, {}, {}
         for explanation in explanations.values():
             self._show(explanation)
+
+
+class ExplainingScreener(Screener):
+    """Reads each record whole, and says what each filter makes of it."""
+
+    def __init__(self, plan: Plan, decoder: Decoder, explainer: Explainer) -> None:
+        super().__init__(plan, decoder)
+        self._explainer = explainer
+
+    def _candidates(self, records: list[Record]) -> list[Record]:
+        for record in records:
+            # Keeps the records in their order, although some are screened later.
+            self._explainer.of(record)
+        return records
+
+    def _judge(self, record: Record, screens: list[BuiltInFilter]) -> Event | Outcome:
+        explanation, event = self._explainer.of(record), super()._judge(record, [])
+        if isinstance(event, Outcome):
+            explanation.steps, explanation.outcome = (
+                ["decode: a tombstone, or a kind of event that pipelines do not take"],
+                event,
+            )
+            return event
+        explanation.event_type, explanation.key = event.event_type, event.key
+        for plugin, screen in zip(self._plan.prefilters, screens, strict=True):
+            name = f"filter {plugin.name}" if plugin.at else "the action's own choice of events"
+            if not screen.accepts(event.event_type, event.body):
+                reasons = "".join(f"\n  {reason}" for reason in screen.why_not(event.event_type, event.body))
+                explanation.steps.append(f"{name}: does not pass{reasons}")
+                explanation.outcome = Outcome.FILTERED
+                return Outcome.FILTERED
+            explanation.steps.append(f"{name}: passes")
+        self._explainer.follow(event, explanation)
+        return event
 
 
 def _counted(counts: dict[str, int]) -> str:

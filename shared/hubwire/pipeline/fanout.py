@@ -8,7 +8,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
@@ -95,7 +95,7 @@ class FanOut:
             if not self.policy.may_park or len(runtime.actions) == 1 or runtime.dry_run:
                 raise
             # Failing the batch for one action's secret or constructor would hold up the others.
-            self.fail(deliveries, replace(failure_of("action", error, runtime.redactor), transient=True))
+            self.fail(deliveries, failure_of("action", error, runtime.redactor)._replace(transient=True))
             return
         Delivery(destination, self.policy, runtime.receipts, self.deadline, self.settlement).run(deliveries)
 

@@ -29,7 +29,7 @@ PROCESS_DIED = Failure(
 )
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class BatchItem:
     """The engine's unit of work. It has an event or a failure, or neither while its screening is put off.
 

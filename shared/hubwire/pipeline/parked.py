@@ -241,7 +241,7 @@ class _Retry:
             except PermanentError as error:
                 item.failure = failure_of("decode", error, runtime.redactor)
             except (UnavailableError, ConfigError) as error:
-                item.failure = replace(failure_of("decode", error, runtime.redactor), transient=True)
+                item.failure = failure_of("decode", error, runtime.redactor)._replace(transient=True)
                 breaker.record_failure()
             if parked.stored.action or parked.stored.meta:
                 # Screening gave it its event's id.
@@ -274,7 +274,7 @@ class _Retry:
                 Delivery(destination, policy, runtime.receipts, deadline, self).run(items)
             runtime.receipts.catch_up()
         except (UnavailableError, ConfigError) as error:
-            failure = replace(failure_of("action", error, runtime.redactor), transient=True)
+            failure = failure_of("action", error, runtime.redactor)._replace(transient=True)
             log.error("Delivery from the retry queue was interrupted. %s", failure.message)
             for item in items:
                 item.failure = item.failure or failure
@@ -320,9 +320,8 @@ class _Retry:
     def _dead_letter(self, item: BatchItem) -> FailedRecord:
         parked, letter = self._parked[item], self._runtime.failed_record(item)
         attempts = parked.stored.failure.attempts + parked.message.receive_count - 1 + letter.failure.attempts
-        return replace(
-            letter,
-            failure=replace(letter.failure, attempts=attempts),
+        return letter._replace(
+            failure=letter.failure._replace(attempts=attempts),
             writer_schema=parked.stored.writer_schema or letter.writer_schema,
             asset=self._assets.get(parked.item) or letter.asset,
         )

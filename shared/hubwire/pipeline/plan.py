@@ -1,21 +1,14 @@
 """A pipeline file checked from end to end, with its plugins' classes loaded and nothing constructed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from hubwire.builtin.filters.event_type import LegacyFilter
 from hubwire.config.document import KeyPath, texts_in
-from hubwire.config.models import (
-    ROUTE_EVENT_TYPES,
-    SOLE_ACTION,
-    ActionSettings,
-    DataHubSettings,
-    Options,
-    is_action_name,
-)
+from hubwire.config.models import ROUTE_EVENT_TYPES, SOLE_ACTION, ActionSettings, Options, is_action_name
 from hubwire.config.pipeline_file import SOURCE, PipelineFile
 from hubwire.config.project import duplicate_names, pipeline_paths
 from hubwire.config.reader import SettingsReader
@@ -40,8 +33,7 @@ _LEGACY_FILTER = PluginSpec.of(FILTER, "filter", LegacyFilter, built_in=True)
 """The `filter:` block, which has no `type`."""
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     file: PipelineFile
     source: EventSource
     prefilters: list[PluginRef]
@@ -52,8 +44,8 @@ class Plan:
     """A disabled pipeline lacks those of the user's own, which are not loaded."""
     options: Options
     warnings: list[Problem]
-    alert: "AlertSettings | None" = None
-    alert_expressions: "dict[str, Expression]" = field(default_factory=dict)
+    alert: "AlertSettings | None"
+    alert_expressions: "dict[str, Expression]"
     """The alert's `firing`, and its `key` if the file sets one."""
 
     @property
@@ -173,6 +165,8 @@ class _Planner:
         self._try(lambda: self._connections.check(SOURCE, source.Config))
         self._try(lambda: file.lambda_settings)
         if outline.datahub is not None:
+            from hubwire.config.datahub import DataHubSettings
+
             self._try(lambda: self._connections.check(("datahub",), DataHubSettings))
         options = self._try(lambda: self._reader.check(("options",), Options))
         filters = self._load_all(FILTER, [("filters", index) for index in range(len(outline.filters))])

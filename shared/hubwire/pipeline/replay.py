@@ -7,7 +7,7 @@ gets receipts, so that running a replay again repeats only what failed.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hubwire.core.deadline import Clock, Deadline
@@ -82,7 +82,7 @@ class ReplayRuntime(Runtime):
     ) -> None:
         own = Database(None, clock).stores(plan.file.name)
         self._overlay = OverlayState(state)
-        stores = replace(own, state=self._overlay if dry_run else state)
+        stores = own._replace(state=self._overlay if dry_run else state)
         super().__init__(plan, stores, decoder, clock, dict, consumer_state=own.state, dry_run=dry_run)
         self.receipts = self._receipts = _ReplayReceipts(state, self.name, dry_run=dry_run, resend=resend)
         self.tally = Tally()

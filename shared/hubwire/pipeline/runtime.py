@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,21 +17,21 @@ from hubwire.decode.decoder import Decoder
 from hubwire.pipeline.action_runtime import ActionRuntime
 from hubwire.pipeline.control import Control
 from hubwire.pipeline.delivery import Destination, Policy
-from hubwire.pipeline.explain import Explainer
 from hubwire.pipeline.item import PROCESS_DIED, BatchItem
-from hubwire.pipeline.parked_causes import ParkedCauses
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.progress import Progress
 from hubwire.pipeline.receipts import Receipts
-from hubwire.pipeline.screening import ExplainingScreener, Screener
+from hubwire.pipeline.screening import Screener
 from hubwire.pipeline.versions import VersionLog
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import Key, State, StateItem, Stores
-from hubwire.stores.failures import FailureStore
 
 if TYPE_CHECKING:
     from hubwire.pipeline.alerts.gate import AlertGate
     from hubwire.pipeline.alerts.scan_log import ScanLog
+    from hubwire.pipeline.explain import Explainer
+    from hubwire.pipeline.parked_causes import ParkedCauses
+    from hubwire.stores.failures import FailureStore
 
 log = logging.getLogger("hubwire")
 
@@ -49,7 +50,7 @@ class Runtime:
         consumer_state: State | None = None,
         plugin_state: State | None = None,
         dry_run: bool = False,
-        explainer: Explainer | None = None,
+        explainer: "Explainer | None" = None,
         scratch: Path | None = None,
     ) -> None:
         """`consumer_state` holds progress and marks for a reader that is not the deployed function.
@@ -68,10 +69,8 @@ class Runtime:
         self.redactor = plan.file.variables.redactor
         self.explainer = explainer
         self.scratch = scratch
-        self.screener = ExplainingScreener(plan, decoder, explainer) if explainer else Screener(plan, decoder)
-        self.failure_store = FailureStore(self.name, stores)
+        self.screener = explainer.screener(plan, decoder) if explainer else Screener(plan, decoder)
         self.control = Control(self.consumer_state, self.name)
-        self.parked_causes = ParkedCauses(stores.state, self.name, clock)
         self.versions = VersionLog(self.consumer_state, plan.file, clock)
         self.receipts = Receipts(stores.state, self.name)
         self._left_counts: dict[Key, StateItem] = {}
@@ -100,6 +99,18 @@ class Runtime:
         }
         self._preparation = ActionRuntime(self, None, prepares=True)
         self._services: dict[str, PluginServices] = {}
+
+    @cached_property
+    def failure_store(self) -> "FailureStore":
+        from hubwire.stores.failures import FailureStore
+
+        return FailureStore(self.name, self.stores)
+
+    @cached_property
+    def parked_causes(self) -> "ParkedCauses":
+        from hubwire.pipeline.parked_causes import ParkedCauses
+
+        return ParkedCauses(self.stores.state, self.name, self.clock)
 
     def progress(self, records: list[Record], items: list[BatchItem], *, mapped: bool) -> Progress:
         in_turn, left_counts = not self.policy.may_park, self._left_counts if mapped else None

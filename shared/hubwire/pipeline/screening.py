@@ -11,7 +11,6 @@ from hubwire.core.record import Record, record_id
 from hubwire.decode.decoder import Decoder
 from hubwire.decode.filter import BuiltInFilter
 from hubwire.decode.prefilter import Prefilter
-from hubwire.pipeline.explain import Explainer
 from hubwire.pipeline.item import BatchItem, failure_of
 from hubwire.pipeline.plan import Plan
 from hubwire.plugins.services import PluginServices
@@ -127,37 +126,3 @@ def unscreened(records: list[Record]) -> list[BatchItem]:
 def _is_heavy(record: Record) -> bool:
     value = record.get("value")
     return isinstance(value, str) and (len(value) > _LARGE or value[:3] in _COMPRESSED)
-
-
-class ExplainingScreener(Screener):
-    """Reads each record whole, and says what each filter makes of it."""
-
-    def __init__(self, plan: Plan, decoder: Decoder, explainer: Explainer) -> None:
-        super().__init__(plan, decoder)
-        self._explainer = explainer
-
-    def _candidates(self, records: list[Record]) -> list[Record]:
-        for record in records:
-            # Keeps the records in their order, although some are screened later.
-            self._explainer.of(record)
-        return records
-
-    def _judge(self, record: Record, screens: list[BuiltInFilter]) -> Event | Outcome:
-        explanation, event = self._explainer.of(record), super()._judge(record, [])
-        if isinstance(event, Outcome):
-            explanation.steps, explanation.outcome = (
-                ["decode: a tombstone, or a kind of event that pipelines do not take"],
-                event,
-            )
-            return event
-        explanation.event_type, explanation.key = event.event_type, event.key
-        for plugin, screen in zip(self._plan.prefilters, screens, strict=True):
-            name = f"filter {plugin.name}" if plugin.at else "the action's own choice of events"
-            if not screen.accepts(event.event_type, event.body):
-                reasons = "".join(f"\n  {reason}" for reason in screen.why_not(event.event_type, event.body))
-                explanation.steps.append(f"{name}: does not pass{reasons}")
-                explanation.outcome = _FILTERED
-                return _FILTERED
-            explanation.steps.append(f"{name}: passes")
-        self._explainer.follow(event, explanation)
-        return event

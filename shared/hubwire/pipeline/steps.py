@@ -9,7 +9,6 @@ from hubwire.builtin.expressions.context import context_reader
 from hubwire.core.errors import ConfigError, HubwireError, UnavailableError, describe
 from hubwire.core.event import Event, deep_copy
 from hubwire.core.outcome import Outcome
-from hubwire.pipeline.explain import Explainer
 from hubwire.pipeline.plan import Plan
 from hubwire.pipeline.planned_action import PlannedAction
 from hubwire.plugins.binding import PluginRef
@@ -18,6 +17,7 @@ from hubwire.plugins.spec import Hooks
 
 if TYPE_CHECKING:
     from hubwire.pipeline.alerts.gate import AlertGate
+    from hubwire.pipeline.explain import Explainer
 
 
 class StepError(Exception):
@@ -38,7 +38,7 @@ class Steps:
         prepares: bool,
         settings: list[Any],
         services: PluginServices,
-        explainer: Explainer | None,
+        explainer: "Explainer | None",
     ) -> None:
         """`settings` are those of `plugins_of`, in order."""
         # A plugin may change the dict that it is given.

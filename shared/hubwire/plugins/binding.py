@@ -1,8 +1,8 @@
 """A plugin as one file uses it: its spec together with its settings."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hubwire.config.document import Document, KeyPath
 from hubwire.config.file import ConfigFile
@@ -18,15 +18,14 @@ if TYPE_CHECKING:
     from hubwire.config.sync_file import SyncFile
 
 
-@dataclass(frozen=True)
-class PluginRef:
+class PluginRef(NamedTuple):
     spec: PluginSpec
     document: Document
     at: KeyPath
     """Where its settings are. Empty for a filter that the action implies."""
     checked: Any = None
     """Its Config as far as it can be known offline: a value from a secret is still `${...}`."""
-    implied: dict[str, Any] = field(default_factory=dict, compare=False)
+    implied: Mapping[str, Any] = {}
     """Settings that the file leaves out, and that the rest of it implies in place of their defaults."""
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from hubwire.clients.aws import Aws, AwsDestination
 from hubwire.config.environments import local_folder
-from hubwire.config.models import SOLE_ACTION, DataHubSettings
+from hubwire.config.models import SOLE_ACTION
 from hubwire.config.pipeline_file import PipelineFile
 from hubwire.core.aspects import PIPELINE_RUN
 from hubwire.core.deadline import current_clock, pause
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hubwire.clients.ecs import Ecs
     from hubwire.clients.http import HttpClient
     from hubwire.clients.local_tasks import LocalTasks
+    from hubwire.config.datahub import DataHubSettings
     from hubwire.config.sync_file import SyncFile
 
 
@@ -179,11 +180,13 @@ class PluginServices:
             self._checked_server = client.server
         return client
 
-    def datahub_settings(self) -> DataHubSettings:
+    def datahub_settings(self) -> "DataHubSettings":
         """As they are now: a token may have been rotated."""
         if not self.has_datahub:
             raise self._file.document.error(("datahub",), "is missing, and a plugin calls DataHub.")
         if isinstance(self._file, PipelineFile):
+            from hubwire.config.datahub import DataHubSettings
+
             return self._file.reader.read(("datahub",), DataHubSettings)
         from hubwire.config.sync_file import RestSink
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 Method = Callable[..., Any] | None
 LATEST_API = 2
 """A class says with `hubwire_api` which version of the contract it is written for."""
+DEFAULT_RATE = 5
 
 
 class LoadError(Exception):
     """A plugin cannot be loaded. The caller adds the file, line and key that name it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PluginKind:
     name: str
     method: str
@@ -59,8 +60,7 @@ class Hooks(NamedTuple):
     writers: int = 1
 
 
-@dataclass(frozen=True, eq=False)
-class PluginSpec:
+class PluginSpec(NamedTuple):
     """A plugin's description, built once from its class. docs/plugins.md explains each attribute."""
 
     kind: PluginKind
@@ -77,7 +77,7 @@ class PluginSpec:
     api_settings: "type[SourceApiSettings] | None" = None
     wraps: type[Any] | None = None
     """For an adapter: the daemon's plugin that it runs."""
-    rate: float = 5
+    rate: float = DEFAULT_RATE
     concurrency: int = 1
     send_once: bool = False
     produces: tuple[str, ...] = ()
@@ -86,7 +86,7 @@ class PluginSpec:
     event_types: tuple[str, ...] = ()
     category: str | None = None
     unused_routes: tuple[str, ...] = ()
-    ignored_settings: Mapping[str, str] = field(default_factory=dict)
+    ignored_settings: Mapping[str, str] = {}
     needs_datahub: bool = False
     writes_datahub: bool = False
     keeps_journal: bool = False

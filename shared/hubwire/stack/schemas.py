@@ -10,8 +10,9 @@ from pydantic_core import core_schema
 
 from hubwire.builtin.filters.event_type import LegacyFilter
 from hubwire.config.alert import AlertSettings
+from hubwire.config.datahub import DataHubSettings
 from hubwire.config.fargate import FargateSettings
-from hubwire.config.models import ActionSettings, DataHubSettings, LambdaSettings, Options
+from hubwire.config.models import ActionSettings, LambdaSettings, Options
 from hubwire.config.suite import Suite
 from hubwire.config.sync_file import Packages, Recipe, RestSink, RunLimits, Schedule, Size
 from hubwire.pipeline.source import source_classes

@@ -1,7 +1,6 @@
 """What the engine needs of a store. Every method raises UnavailableError when its store is out of reach."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from hubwire.core.failed_record import NewerFormatError
@@ -94,8 +93,7 @@ class Blobs(Protocol):
     def uri(self, key: str) -> str: ...
 
 
-@dataclass(frozen=True)
-class Stores:
+class Stores(NamedTuple):
     """One pipeline's stores."""
 
     state: State

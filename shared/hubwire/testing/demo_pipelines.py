@@ -106,7 +106,7 @@ class DemoPipelines:
         letters = [
             *self._letters(name, _NO_CHANNEL, range(230), action="tell"),
             *self._letters(name, _TOO_LARGE, range(230, 248), action="record"),
-            replace(_letter(name, _BAD_ID, self._now - 900, 8000, big_number), action="record"),
+            _letter(name, _BAD_ID, self._now - 900, 8000, big_number)._replace(action="record"),
             FailedRecord(name, record_id(plain_text), _NOT_AN_EVENT, self._now - 600, plain_text),
         ]
         list(FailureStore(name, self._stores(name)).dead_letter(letters))
@@ -164,7 +164,7 @@ class DemoPipelines:
         for number, offset in enumerate(offsets):
             failed_at = self._now - over + (over - 1200) * number / len(offsets)
             event = wire.tag_event(self._random.choice(_TABLES))
-            yield replace(_letter(name, failure, failed_at, offset, event), action=action)
+            yield _letter(name, failure, failed_at, offset, event)._replace(action=action)
 
     def _traffic(
         self,

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from hubwire.clients.environments import SDK_VERSION
+from hubwire.config.datahub import DataHubSettings
 from hubwire.config.fargate import FargateSettings
-from hubwire.config.models import DataHubSettings
 from hubwire.config.packages import Requirements
 from hubwire.core.settings import Duration, SecureUrl, StrictModel
 from hubwire.plugins.privileges import EntityWrite

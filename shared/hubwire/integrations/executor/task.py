@@ -19,7 +19,7 @@ from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.ecs import TASK_SECRET
 from hubwire.clients.environments import child_environment, ensure_environment, index_environment, uv_program
 from hubwire.clients.process import POLL_SECONDS, ChildProcess
-from hubwire.config.datahub_auth import OidcAuth
+from hubwire.config.datahub import OidcAuth
 from hubwire.core.errors import HubwireError, TransientError
 from hubwire.core.redaction import Redactor
 from hubwire.core.retry import retry

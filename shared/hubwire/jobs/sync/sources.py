@@ -10,7 +10,8 @@ from hubwire.builtin.rules.rule import check_rules, load_rules
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.http import HttpClient
 from hubwire.clients.public import PublicClient
-from hubwire.config.models import Block, DataHubSettings
+from hubwire.config.datahub import DataHubSettings
+from hubwire.config.models import Block
 from hubwire.config.project import duplicate_names, load_all
 from hubwire.config.reader import SettingsReader
 from hubwire.config.saved_sync import SavedSync
