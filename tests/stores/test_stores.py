@@ -1,6 +1,7 @@
 """One suite for both forms of each store."""
 
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,6 +120,18 @@ def test_several_connections_share_the_local_store_without_losing_a_write(tmp_pa
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count, range(4)))
     assert Database(tmp_path, clock).stores("pipeline").state.get(KEY).value["n"] == 40
+
+
+def test_two_connections_can_create_the_local_store_at_once(tmp_path, clock):
+    together = threading.Barrier(2)
+
+    def create(folder):
+        together.wait()
+        return Database(folder, clock).run("SELECT count(*) FROM state")
+
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(30):
+            assert list(pool.map(create, [tmp_path / str(number)] * 2)) == [[(0,)]] * 2
 
 
 def test_a_local_store_of_a_later_release_is_left_alone(project, cli):

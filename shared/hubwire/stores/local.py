@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
@@ -14,6 +15,7 @@ from hubwire.core.deadline import Clock
 from hubwire.core.errors import UnavailableError
 from hubwire.core.failed_record import NewerFormatError
 from hubwire.core.parallel import chunks
+from hubwire.core.retry import retry
 from hubwire.stores.base import MAX_MESSAGES, PROGRESS, Key, Order, QueueMessage, StateItem, Stores, Value
 
 VERSION = 2
@@ -102,12 +104,19 @@ class Database:
         if version > VERSION:
             raise NewerFormatError(str(self.path), version, VERSION)
         if version == 0:
-            connection.execute("PRAGMA journal_mode = WAL")
+            # If two connections begin this at once, SQLite fails one without waiting for its timeout.
+            retry(lambda: connection.execute("PRAGMA journal_mode = WAL"), sqlite3.OperationalError, _wait)
             connection.executescript(_SCHEMA_1)
         if version < VERSION:
             _upgrade(connection)
         connection.execute("DELETE FROM state WHERE expires_at <= ?", [self.clock.now()])
         return connection
+
+
+def _wait(error: sqlite3.OperationalError, attempt: int) -> None:
+    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or attempt > 5:
+        raise error
+    time.sleep(0.02 * attempt)
 
 
 def _upgrade(connection: sqlite3.Connection) -> None:
