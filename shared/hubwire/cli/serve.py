@@ -14,7 +14,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hubwire.cli.session import session_of
+from hubwire.cli.session import Session
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.handlers.environment import STORE_VARIABLES, SYNC_STORE_VARIABLES, Environment
 from hubwire.handlers.sync import sync_service
@@ -36,7 +36,7 @@ _DEPLOYED = {
 
 
 def serve(
-    context: typer.Context,
+    session: Session,
     port: Annotated[int, typer.Option(min=0, max=65_535, help="On 127.0.0.1. 0 takes a free one.")] = 8420,
     demo: Annotated[bool, typer.Option("--demo", help="With stand-in sources, and nothing kept.")] = False,
 ) -> None:
@@ -49,7 +49,7 @@ def serve(
     from hubwire.handlers.api import Api
     from hubwire.testing.console_demo import ConsoleDemo
 
-    session, token = session_of(context), secrets.token_urlsafe(24)
+    token = secrets.token_urlsafe(24)
     values = {name: value for name, value in session.environment.values.items() if name not in _DEPLOYED}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hubwire-")))

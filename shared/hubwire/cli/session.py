@@ -78,10 +78,6 @@ def _is_path(text: str) -> bool:
     return Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))
 
 
-def session_of(context: typer.Context) -> Session:
-    return cast(Session, context.obj)
-
-
 def printable(text: str) -> str:
     """Escape control characters: errors quote events and replies, which must not drive the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
