@@ -9,7 +9,7 @@ from tests.support.daemon import Daemon
 from tests.support.project import ECE, MCL, only
 
 RECORDS = 5000
-ROUNDS = 7
+ROUNDS = 15
 
 
 def cpu_seconds(work, *arguments):

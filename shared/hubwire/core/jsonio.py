@@ -63,8 +63,8 @@ def dumps(value: Any, *, allow_nan: bool = False) -> bytes:
         text = orjson.dumps(value)
     except orjson.JSONEncodeError:
         return ascii_text(value, allow_nan=allow_nan).encode()
-    # orjson writes NaN as null. `rfind` rules most texts out in a quarter of the pattern's time.
-    if text.rfind(b"null") >= 0 and _NULL.search(text) and _holds_nan(value):
+    # orjson writes NaN as null.
+    if _NULL.search(text) and _holds_nan(value):
         return ascii_text(value, allow_nan=allow_nan).encode()
     return text
 

@@ -104,10 +104,13 @@ def _admit_deliver_settle(
     settlement.dead_letter_skipped()
     with suppress(BlockedError):
         while not settlement.blocker:
-            settlement.store_undeliverable()
-            more = admission.decode_window()
-            settlement.store_undeliverable()
-            if window := settlement.ready_items():
+            more, window = False, settlement.ready_items()
+            if len(window) < len(settlement.open_items()):
+                settlement.store_undeliverable()
+                more = admission.decode_window()
+                settlement.store_undeliverable()
+                window = settlement.ready_items()
+            if window:
                 _deliver(runtime, policy, deadline, settlement, window)
             if not more or any(item.outcome is None for item in window):
                 settlement.block_if_next_failed()

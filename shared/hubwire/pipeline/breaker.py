@@ -61,8 +61,7 @@ class DestinationHealth:
             )
 
     def call_worked(self) -> None:
-        self._breaker.record_success()
-        self._failing_since = None
+        self._breaker.failures, self._failing_since = 0, None
 
     def call_failed(self, failure: Failure, began: float, deadline: Deadline) -> None:
         self._last_call = deadline.clock.monotonic() - began

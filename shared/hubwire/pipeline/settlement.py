@@ -61,10 +61,8 @@ class BatchSettlement:
     def ready_items(self) -> list[BatchItem]:
         """The open items that come before the first one that has failed or is not screened yet."""
         items = self.open_items()
-        for index, item in enumerate(items):
-            if item.failure or not item.event:
-                return items[:index]
-        return items
+        unready = [item for item in items if item.failure or not item.event]
+        return items[: items.index(unready[0])] if unready else items
 
     def ended(self, item: BatchItem, outcome: Outcome) -> None:
         item.outcome = outcome
