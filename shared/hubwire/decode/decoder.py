@@ -1,7 +1,8 @@
 """Decodes a record into an event, from Avro, JSON or a CloudEvent."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from pybase64 import b64decode
@@ -65,8 +66,10 @@ class Decoder:
             return decoded or _IGNORED
         layout = self.schemas.likeliest(schema_id)
         if layout.is_usual_platform_event and (header := match_header(raw, start)):
-            event_type = ENTITY_CHANGE if header.lastindex else RELATIONSHIP_CHANGE
-            return platform_payload(event_type, raw[header.end() : PAYLOAD_END])
+            payload = raw[header.end() : PAYLOAD_END]
+            if header.lastindex and (body := self._usual_entity_change(payload)):
+                return ENTITY_CHANGE, body, None
+            return platform_payload(ENTITY_CHANGE if header.lastindex else RELATIONSHIP_CHANGE, payload)
         if screens and layout.has_leading_fields and (leading := layout.leading_fields(raw, start)):
             for screen in screens:
                 if not screen.may_accept(leading):
@@ -77,6 +80,12 @@ class Decoder:
         if layout.name != "PlatformEvent":
             raise DecodeError(f"The value is a {layout.name}, not a MetadataChangeLog or a PlatformEvent.")
         return platform_event(data) or _IGNORED
+
+    @cached_property
+    def _usual_entity_change(self) -> Callable[[bytes], Body | None]:
+        from hubwire.decode.entity_change import usual_entity_change
+
+        return usual_entity_change
 
     def _decode_avro_json(self, record: Record, screens: Sequence[BuiltInFilter]) -> Decoded | Outcome:
         if record["encoding"] != AVRO_JSON:
