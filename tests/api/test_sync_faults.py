@@ -142,7 +142,7 @@ def test_every_reworded_phrase_is_still_in_a_message():
     paths = [
         *package.glob("integrations/*/*.py"),
         *package.glob("jobs/sync/*.py"),
-        package / "builtin/tables.py",
+        package / "integrations/tables.py",
     ]
     code = "".join(path.read_text() for path in paths if path.name != "api.py")
     phrases = [*_REWORDINGS, *(phrase for source in SOURCES.values() for phrase in source.rewordings)]

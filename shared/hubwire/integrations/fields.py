@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, field_serializer
 
-from hubwire.builtin.tables import Fabric, Tables
 from hubwire.core.settings import AnyCase
+from hubwire.integrations.tables import Fabric, Tables
 
 Env = Annotated[Fabric, AnyCase, Field(description="Part of every URN, so it cannot change.")]
 

@@ -5,13 +5,13 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from hubwire.builtin.oauth_settings import OAuthClient
-from hubwire.builtin.tables import Fabric, Tables
 from hubwire.clients.http import HttpClient
 from hubwire.core.errors import SettingError
 from hubwire.core.redaction import Redactor
 from hubwire.core.settings import AnyCase, HttpUrl, OneOrMore, StrictModel
 from hubwire.integrations.fields import placeholders
 from hubwire.integrations.gravitino.client import GravitinoClient, Ref
+from hubwire.integrations.tables import Fabric, Tables
 from hubwire.plugins.privileges import EntityWrite
 
 NAME_PARTS = ("metalake", "catalog", "schema", "table")

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from hubwire.builtin.tables import ListedTable, Outage, require_within_limit
 from hubwire.catalog.facts import keep_existing
 from hubwire.catalog.ledger import AT_ONCE
 from hubwire.core.aspects import Proposal
@@ -23,6 +22,7 @@ from hubwire.integrations.gravitino.notes import PLATFORM, Note, upgraded
 from hubwire.integrations.gravitino.reader import GravitinoReader
 from hubwire.integrations.gravitino.settings import GravitinoSettings
 from hubwire.integrations.gravitino.urns import UrnMapper
+from hubwire.integrations.tables import ListedTable, Outage, require_within_limit
 from hubwire.plugins.privileges import EntityWrite, creates_platform
 from hubwire.plugins.services import PluginServices
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from hubwire.builtin.tables import Fabric, Tables
 from hubwire.core.errors import SettingError
 from hubwire.core.patterns import PythonPattern
 from hubwire.core.settings import AnyCase, HttpUrl, StrictModel
 from hubwire.integrations.fields import placeholders
+from hubwire.integrations.tables import Fabric, Tables
 from hubwire.plugins.privileges import EntityWrite, creates_platform
 
 PLATFORM = "urn:li:dataPlatform:rawtree"

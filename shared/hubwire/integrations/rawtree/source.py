@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from hubwire.builtin.tables import ListedTable, Outage, require_within_limit
 from hubwire.core.aspects import Proposal
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.core.names import suggest
@@ -17,6 +16,7 @@ from hubwire.integrations.rawtree.aspects import Aspects
 from hubwire.integrations.rawtree.client import RawTreeClient
 from hubwire.integrations.rawtree.sampling import OverBudgetError, as_budget_error, take_sample
 from hubwire.integrations.rawtree.settings import PLATFORM, RawTreeSettings
+from hubwire.integrations.tables import ListedTable, Outage, require_within_limit
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.disk_set import DiskSet
 
