@@ -47,6 +47,16 @@ def loads(text: str | bytes, wrappers: int = 0) -> Any:
     return value
 
 
+def decode(text: str | bytes, complaint: str) -> Any:
+    """Parse a part of a record, or raise DecodeError with the complaint and the parser's reason."""
+    try:
+        return loads(text)
+    except NestingError:
+        raise
+    except ValueError as error:
+        raise DecodeError(f"{complaint}: {error}.") from None
+
+
 def loads_or_text(text: str) -> Any:
     """The JSON in a text, or else the text. JSON that is too deep to look into is still an error."""
     try:

@@ -9,12 +9,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from hubwire.core import jsonio
 from hubwire.core.errors import DecodeError
 from hubwire.core.event import CHANGE_LOG
 from hubwire.core.outcome import Outcome
 from hubwire.decode.bodies import PLATFORM_EVENTS, Decoded, normalize, platform_event
 from hubwire.decode.filter import BuiltInFilter
-from hubwire.decode.plain import load_json
 
 _PRIMITIVES = frozenset({"string", "long", "int"})
 _MAPS = frozenset({"properties", "headers"})
@@ -51,7 +51,7 @@ class AvroJsonDecoder:
             raise DecodeError("The record's value is not text.")
         if self.screens and self._rules_out(text):
             return Outcome.FILTERED
-        data = load_json(text, "The value from the Events API is not JSON")
+        data = jsonio.decode(text, "The value from the Events API is not JSON")
         if isinstance(data, dict) and "payload" in data:
             return platform_event(_record(data)) or Outcome.IGNORED
         if isinstance(data, dict) and "changeType" in data:

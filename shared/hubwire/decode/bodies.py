@@ -47,13 +47,9 @@ def platform_event(data: Any) -> Decoded | None:
 
 
 def platform_payload(event_type: str, payload: Any) -> Decoded:
-    try:
-        inner = payload if isinstance(payload, dict) else jsonio.loads(payload)
-    except jsonio.NestingError:
-        raise
-    except ValueError as error:
-        raise DecodeError(f"The platform event's payload is not JSON: {error}.") from None
-    return event_type, normalize(event_type, inner), None
+    if not isinstance(payload, dict):
+        payload = jsonio.decode(payload, "The platform event's payload is not JSON")
+    return event_type, normalize(event_type, payload), None
 
 
 def _change_log(data: Body) -> Body:

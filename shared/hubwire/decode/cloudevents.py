@@ -106,12 +106,7 @@ def _data(body: bytes, content_type: str) -> dict[str, Any]:
 def _document(content_type: str, expected: str, body: bytes) -> Any:
     if _media_type(content_type) != expected:
         raise UnknownFormatError(f"Of the event formats, only {expected} is taken here.")
-    try:
-        return jsonio.loads(body)
-    except jsonio.NestingError:
-        raise
-    except ValueError as error:
-        raise DecodeError(f"The CloudEvent ({len(body)} bytes) is not JSON: {error}.") from None
+    return jsonio.decode(body, f"The CloudEvent ({len(body)} bytes) is not JSON")
 
 
 def _numbered(number: int, event: Any) -> CloudEvent:

@@ -18,16 +18,6 @@ _TYPE_BY_FIELD = {
 }
 
 
-def load_json(text: str | bytes, complaint: str) -> Any:
-    """Raise DecodeError with the complaint and the parser's reason if the text is not JSON."""
-    try:
-        return jsonio.loads(text)
-    except jsonio.NestingError:
-        raise
-    except ValueError as error:
-        raise DecodeError(f"{complaint}: {error}.") from None
-
-
 def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
     text = raw.removeprefix(b"\xef\xbb\xbf").lstrip()
     if text[:1] not in (b"{", b"["):
@@ -35,7 +25,7 @@ def decode_json(raw: bytes, event_types: Collection[str]) -> Decoded | None:
             f"The value ({len(raw)} bytes) is neither Avro in Confluent or Glue framing nor a JSON object. "
             f"It looks like {looks_like(raw)}."
         )
-    data = load_json(text, "The value begins like JSON, but is not")
+    data = jsonio.decode(text, "The value begins like JSON, but is not")
     if not isinstance(data, dict):
         raise DecodeError("The value is a JSON array, not one event.")
     if "specversion" in data:

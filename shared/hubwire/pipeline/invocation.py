@@ -1,19 +1,17 @@
 """One Lambda invocation: a batch from an event source, or messages of the retry queue."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 from hubwire.core.deadline import Deadline
-from hubwire.core.errors import HubwireError, PipelineStoppedError, UnavailableError
+from hubwire.core.errors import HubwireError, PipelineStoppedError
 from hubwire.core.outcome import Report
 from hubwire.core.retry import retry_unavailable
 from hubwire.pipeline.runtime import Runtime
+from hubwire.pipeline.settlement import logging_outage
 from hubwire.pipeline.source import source_class
 from hubwire.plugins.registry import EVENT_SOURCE
 from hubwire.stores.base import QueueMessage
-
-log = logging.getLogger("hubwire")
 
 
 def invoke(
@@ -43,10 +41,8 @@ def invoke(
 
 
 def stop_mappings(deadline: Deadline, disable_mappings: Callable[[], None]) -> None:
-    try:
+    with logging_outage("The mappings are still enabled; the next invocation will try again."):
         retry_unavailable(deadline, disable_mappings)
-    except UnavailableError as error:
-        log.error("The mappings are still enabled; the next invocation will try again. %s", error)
 
 
 def _queue_message(message: dict[str, Any], now: float) -> QueueMessage:
