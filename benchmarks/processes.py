@@ -12,7 +12,7 @@ from moto.server import ThreadedMotoServer
 from benchmarks import sides, stream
 from tests.support.aws_pipeline import create_stores
 
-STARTS = 7
+STARTS = 15
 WARM_BATCHES = 1000
 PAYLOAD_LIMIT = 6 * 2**20
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,13 @@ class Misbehaves:
         if ",hangs," in event.key:
             threading.Event().wait()
         self.http.request("POST", self.url, body=event.to_bytes(), headers={"pid": str(os.getpid())})
+"""
+TELLS_OF_MSGSPEC = """\
+import sys
+
+class Tells:
+    def act(self, event):
+        print("msgspec:", "msgspec" in sys.modules, flush=True)
 """
 
 
@@ -181,6 +189,24 @@ def test_the_shipped_events_run_in_the_environment_that_sam_local_gives(built, t
     assert replies == [counts(delivered=1, dead_lettered=1), counts(delivered=2)]
     assert capfd.readouterr().out.count("Hello world!") == 3
     assert (tmp_path / "hubwire/hubwire.db").exists()
+
+
+@on_x86
+def test_the_runtime_gives_a_large_payload_to_msgspec(built, project, tmp_path, capfd):
+    project.write("plugins/tells.py", TELLS_OF_MSGSPEC)
+    project.pipeline(action={"type": "tells:Tells"})
+    settings = {
+        "AWS_SAM_LOCAL": "true",
+        "HUBWIRE_CONFIG_DIR": str(project.config),
+        "HUBWIRE_PIPELINE": "alerts",
+        "TMPDIR": str(tmp_path),
+    }
+    with emulator(built, **settings) as invoke:
+        for offset, size in enumerate([10, 100_000]):
+            change = {"entityType": "dataset", "changeType": "UPSERT", "aspect": wire.aspect("x" * size)}
+            records = wire.records([wire.change_log_value(change)], wire.CHANGE_LOG_TOPIC, offset)
+            assert json.loads(invoke(wire.msk_event(records))) == counts(delivered=1)
+    assert re.findall(r"msgspec: (\w+)", capfd.readouterr().out) == ["False", "True"]
 
 
 @on_x86
