@@ -52,7 +52,7 @@ def capture(
     else:
         plan = plan_pipeline(session.pipeline_file(pipeline))
         name, worker = plan.file.name, LocalReplays(session.wiring, plan)
-    reader = PeriodReader(session, worker, period, urn)
+    reader = PeriodReader(worker, period, urn)
     summary = {"pipeline": name, "since": whole_second(period.since), "until": whole_second(period.until)}
     writer, events = CaptureWriter(reader.decoder), 0
     with _new_file(output) as file, progress_bar("events") as advance:

@@ -50,7 +50,7 @@ def period_of(session: Session, since: str, until: str | None) -> Period:
 
 
 @contextmanager
-def asking(session: Session, worker: Worker) -> Iterator[Ask]:
+def asking(worker: Worker) -> Iterator[Ask]:
     """Yield a function that has one step of a read or a replay done (see jobs/replay.py)."""
     if isinstance(worker, Function):
         yield lambda request: ask_function(worker, request)
@@ -70,15 +70,9 @@ class PeriodReader:
     """Iterate it for the period's records, in batches. Each partition's are in order."""
 
     def __init__(
-        self,
-        session: Session,
-        worker: Worker,
-        period: Period,
-        about: str | None,
-        topics: list[str] | None = None,
+        self, worker: Worker, period: Period, about: str | None, topics: list[str] | None = None
     ) -> None:
         """`about` keeps only the events that mention a URN. `topics` replaces the pipeline's own."""
-        self._session = session
         self._worker = worker
         self._request = {"task": "read", "period": list(period), "about": about, "topics": topics}
         self.notes: list[str] = []
@@ -88,7 +82,7 @@ class PeriodReader:
 
     def __iter__(self) -> Iterator[list[Record]]:
         spans = None
-        with asking(self._session, self._worker) as ask:
+        with asking(self._worker) as ask:
             while spans != []:
                 reply = ask(self._request | {"spans": spans})
                 self.notes += reply["notes"]

@@ -71,7 +71,7 @@ def replay(
     request = {"task": "replay", "period": list(period), "apply": apply, "resend": resend, "action": action}
     state = None
     try:
-        with asking(session, worker) as ask, _ctrl_c(worker) as ended, progress_bar("events") as advance:
+        with asking(worker) as ask, _ctrl_c(worker) as ended, progress_bar("events") as advance:
             while not summary.is_complete:
                 if ended.is_set():
                     raise HubwireError("The replay was interrupted.")

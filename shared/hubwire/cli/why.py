@@ -186,9 +186,7 @@ class _ReportBuilder:
             self._session.tell(f"Reading {', '.join(topics)}.")
             done.update(topics)
             with self._reporting(", ".join(topics)):
-                reader = PeriodReader(
-                    self._session, self._worker(target, plan), self._period, self._urn, topics
-                )
+                reader = PeriodReader(self._worker(target, plan), self._period, self._urn, topics)
                 for records in reader:
                     entity_events = [
                         past for record in records if (past := past_event(self._urn, record, reader.decoder))
@@ -210,7 +208,7 @@ class _ReportBuilder:
     def _were_read(self, target: OperatedPipeline, plan: Plan, events: list[PastEvent]) -> Json:
         request = position_request(self._options.stack, [past.record for past in events])
         try:
-            with asking(self._session, self._worker(target, plan)) as ask:
+            with asking(self._worker(target, plan)) as ask:
                 return ask(request)
         except HubwireError as error:
             self._notes.append(f"How far {target.name} has read is not known. {error}")
