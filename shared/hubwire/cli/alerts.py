@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hubwire.cli.commands import group, with_environment
-from hubwire.cli.session import print_json, print_table
+from hubwire.cli.session import parse_argument, print_json, print_table
 from hubwire.cli.targets import CommonOptions, PipelineName, PipelineOrAll
 from hubwire.core.errors import ConfigError
 from hubwire.core.failed_record import is_millis, iso_time
@@ -59,10 +59,7 @@ def silence(
 
     Example: hubwire alerts silence failed_checks urn:li:assertion:fresh --for 2h
     """
-    try:
-        until = options.session.clock.now() + seconds_in(duration)
-    except ValueError as error:
-        raise ConfigError.of(f"--for {error}.") from None
+    until = options.session.clock.now() + parse_argument(seconds_in, duration, subject="--for", end=".")
     if not is_millis(int(min(until, 1e12) * 1000)):
         raise ConfigError.of("--for is too long for a date to hold.")
     target, waker = _find(options, pipeline, key)

@@ -9,7 +9,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from hubwire.cli.period import PeriodReader, Since, Until, Worker, period_of
-from hubwire.cli.session import print_json, progress_bar
+from hubwire.cli.session import parse_argument, print_json, progress_bar
 from hubwire.cli.targets import CommonOptions, PipelinePath
 from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.core.links import urn_in
@@ -40,10 +40,7 @@ def capture(
     period = period_of(session, since, until)
     if str(output) == "-":
         raise ConfigError.of("A capture is not written to stdout. Name a file, such as -o events.jsonl.")
-    try:
-        urn = None if urn is None else urn_in(urn)
-    except ValueError as error:
-        raise ConfigError.of(f"--urn {urn} {error}") from None
+    urn = None if urn is None else parse_argument(urn_in, urn, subject=f"--urn {urn}")
     worker: Worker
     if options.stack:
         (target,) = options.targets(pipeline)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from hubwire.cli.commands import group
-from hubwire.cli.session import print_json, print_table
+from hubwire.cli.session import parse_argument, print_json, print_table
 from hubwire.cli.targets import CommonOptions, StackOptions
 from hubwire.core import jsonio
 from hubwire.core.errors import ConfigError, HubwireError
@@ -76,10 +76,8 @@ class _SelectedLetters:
 
 
 def _moment(option: str, age: str | None, now: float) -> float | None:
-    try:
-        return None if age is None else now - seconds_in(age)
-    except ValueError as error:
-        raise ConfigError.of(f"{option}: {age} is not an age. It {error}.") from None
+    subject = f"{option}: {age} is not an age. It"
+    return None if age is None else now - parse_argument(seconds_in, age, subject=subject, end=".")
 
 
 def list_(filters: Filters, options: CommonOptions) -> None:

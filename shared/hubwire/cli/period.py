@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from hubwire.cli.session import Session
+from hubwire.cli.session import Session, parse_argument
 from hubwire.clients.mappings import Function
 from hubwire.core.errors import ConfigError, HubwireError, UnavailableError
-from hubwire.core.moments import Moment, parse_moment
+from hubwire.core.moments import parse_moment
 from hubwire.core.period import Period, whole_second
 from hubwire.core.record import Record
 from hubwire.decode.decoder import Decoder
@@ -29,16 +30,13 @@ Ask = Callable[[dict[str, Any]], dict[str, Any]]
 def period_of(session: Session, since: str, until: str | None) -> Period:
     now = session.clock.now()
 
-    def moment(option: str, text: str) -> Moment:
-        try:
-            parsed = parse_moment(text, now)
-        except ValueError as error:
-            raise ConfigError.of(f"{option} {text}: {error}") from None
+    def moment(option: str, text: str) -> float:
+        parsed = parse_argument(partial(parse_moment, now=now), text, subject=f"{option} {text}:")
         if zone := parsed.assumed_zone:
             session.tell(f"{option} {text} is {whole_second(parsed.time)}, by this machine's zone, {zone}.")
-        return parsed
+        return parsed.time
 
-    start, end = moment("--since", since).time, now if until is None else moment("--until", until).time
+    start, end = moment("--since", since), now if until is None else moment("--until", until)
     if start >= now:
         raise ConfigError.of(f"--since {since} is not in the past: it is now {whole_second(now)}.")
     if start >= end:

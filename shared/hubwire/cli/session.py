@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import FrameType
-from typing import Annotated, Any, TextIO, cast
+from typing import Annotated, Any, TextIO, TypeVar, cast
 
 import typer
 from rich.console import Console
@@ -18,13 +18,14 @@ from hubwire.config.pipeline_file import PipelineFile
 from hubwire.config.project import find_named, find_pipeline, load_all, sync_paths
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.deadline import Clock
-from hubwire.core.errors import Problem
+from hubwire.core.errors import ConfigError, Problem
 from hubwire.core.redaction import MaskedStream, plain_record
 from hubwire.handlers.environment import Environment
 from hubwire.handlers.wiring import Wiring
 from hubwire.pipeline.explain import Explanation
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+T = TypeVar("T")
 
 
 class Session(logging.Handler):
@@ -76,6 +77,14 @@ class Session(logging.Handler):
 
 def _is_path(text: str) -> bool:
     return Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))
+
+
+def parse_argument(parse: Callable[[str], T], text: str, *, subject: str, end: str = "") -> T:
+    """Report the parser's ValueError as a wrong call, with its message between `subject` and `end`."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ConfigError.of(f"{subject} {error}{end}") from None
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from hubwire.cli.period import PeriodReader, Since, Until, Worker, asking, period_of
+from hubwire.cli.session import parse_argument
 from hubwire.cli.targets import CommonOptions
 from hubwire.cli.why_report import format_report
 from hubwire.config.pipeline_file import CONNECTION, PipelineFile
@@ -50,10 +51,7 @@ def why(
 
     Example: hubwire why 'urn:li:container:sales' --since 1d --stack hubwire
     """
-    try:
-        urn = urn_in(entity)
-    except ValueError as error:
-        raise ConfigError.of(f"{entity} {error}") from None
+    urn = parse_argument(urn_in, entity, subject=entity)
     builder = _ReportBuilder(options, urn, period_of(options.session, since, until), limit)
     report = builder.run(pipelines or [])
     options.report(report, "\n\n".join(format_report(report)))
