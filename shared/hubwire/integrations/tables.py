@@ -1,14 +1,15 @@
-"""What the built-in sync sources share: choosing tables, and noticing an outage."""
+"""What the built-in sync sources share: parts of their settings, choosing tables, and noticing an outage."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from string import Formatter
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from hubwire.core.breaker import CircuitBreaker
 from hubwire.core.errors import TransientError
 from hubwire.core.patterns import Pattern, matches_whole
-from hubwire.core.settings import StrictModel
+from hubwire.core.settings import AnyCase, StrictModel
 from hubwire.core.sync_run import SyncError, SyncRun
 
 _DOWN_AFTER = 20
@@ -18,6 +19,7 @@ Fabric = Literal[
     "PROD", "PRD", "DEV", "TEST", "TST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
     "CORP", "RVW", "SANDBOX", "SBX", "SIT", "CERT",
 ]  # fmt: skip
+Env = Annotated[Fabric, AnyCase, Field(description="Part of every URN, so it cannot change.")]
 
 
 class Tables(StrictModel):
@@ -45,6 +47,29 @@ class Tables(StrictModel):
             or name in self.names
             or any(matches_whole(pattern, name) for pattern in self.include)
         )
+
+
+class Selection(Tables):
+    """By the whole, case-sensitive name. Exclusions always win."""
+
+    @field_serializer("names")
+    def _in_order(self, names: frozenset[str]) -> list[str]:
+        return sorted(names)
+
+    def problems_if_enabled(self) -> dict[str, str]:
+        if self.mode == "specific" and not self.names:
+            return {"source.tables.names": "No table is chosen, so none would be published."}
+        if self.mode == "patterns" and not self.include:
+            return {
+                "source.tables.include": "There is no pattern to include, so no table would be published."
+            }
+        return {}
+
+
+def placeholders(template: str) -> set[str | None]:
+    """The name of each `{name}` in a template, or None for one with a format or a conversion."""
+    fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
+    return {None if spec or conversion else name for name, spec, conversion in fields}
 
 
 @dataclass(frozen=True)

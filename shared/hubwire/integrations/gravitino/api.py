@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, StrictBool
 
-from hubwire.integrations.fields import Env, Selection
+from hubwire.integrations.tables import Env, Selection
 from hubwire.plugins.api_settings import Name, Names, SourceApiSettings
 
 

@@ -9,9 +9,8 @@ from hubwire.clients.http import HttpClient
 from hubwire.core.errors import SettingError
 from hubwire.core.redaction import Redactor
 from hubwire.core.settings import AnyCase, HttpUrl, OneOrMore, StrictModel
-from hubwire.integrations.fields import placeholders
 from hubwire.integrations.gravitino.client import GravitinoClient, Ref
-from hubwire.integrations.tables import Fabric, Tables
+from hubwire.integrations.tables import Fabric, Tables, placeholders
 from hubwire.plugins.privileges import EntityWrite
 
 NAME_PARTS = ("metalake", "catalog", "schema", "table")

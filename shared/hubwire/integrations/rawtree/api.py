@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, StrictBool
 
 from hubwire.core.settings import StrictModel
-from hubwire.integrations.fields import Env, Selection
 from hubwire.integrations.rawtree.settings import Samples
+from hubwire.integrations.tables import Env, Selection
 from hubwire.plugins.api_settings import Name, Names, SourceApiSettings
 
 

@@ -9,8 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from hubwire.core.errors import SettingError
 from hubwire.core.patterns import PythonPattern
 from hubwire.core.settings import AnyCase, HttpUrl, StrictModel
-from hubwire.integrations.fields import placeholders
-from hubwire.integrations.tables import Fabric, Tables
+from hubwire.integrations.tables import Fabric, Tables, placeholders
 from hubwire.plugins.privileges import EntityWrite, creates_platform
 
 PLATFORM = "urn:li:dataPlatform:rawtree"
