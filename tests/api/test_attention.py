@@ -11,7 +11,7 @@ from hubwire.core.errors import PipelineStoppedError
 from hubwire.core.failed_record import FailedRecord
 from hubwire.core.outcome import Failure
 from hubwire.core.record import file_record, record_id
-from hubwire.jobs.poll_state import PollStores
+from hubwire.jobs.poll_state import PollStates
 from hubwire.jobs.state import EndedRun
 from hubwire.jobs.sync.state import SyncStores
 from hubwire.ops.attention import assess_pipeline
@@ -72,7 +72,7 @@ def test_pipelines_are_listed_worst_first_with_their_reasons(
         local_handler(HUBWIRE_PIPELINE=name)(tags("a"))
     cli("pause", "paused")
     api.dead_letters("ab", pipeline="letters")
-    polls = PollStores.of(api.stores())
+    polls = PollStates(api.stores().state)
     polls.change("polls", assign(history=[ended("failed", "answered 403")]))
     polls.change("scans", assign(history=[ended("failed", "answered 403")], overdue_at=2**40))
     polls.change("late", assign(history=[ended("succeeded")], overdue_at=3))

@@ -8,7 +8,7 @@ from hubwire.core.deadline import Deadline
 from hubwire.core.errors import PipelineStoppedError, describe
 from hubwire.core.outcome import Report
 from hubwire.jobs import lease
-from hubwire.jobs.poll_state import PollState, PollStores
+from hubwire.jobs.poll_state import PollState, PollStates
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.settlement import logging_outage
 from hubwire.pipeline.source import PollRequest, PollResult, ScheduledSource
@@ -52,7 +52,7 @@ def poll_source(runtime: Runtime, deadline: Deadline, report: Report) -> None:
 
 def _take_lease(runtime: Runtime, deadline: Deadline, until: float) -> str | None:
     """Wait for the last call to end its poll. Return None if it does not in time, or no poll is due."""
-    clock, stores, run_id = runtime.clock, PollStores.of(runtime.stores), uuid4().hex
+    clock, states, run_id = runtime.clock, PollStates(runtime.stores.state), uuid4().hex
 
     def acquire(state: PollState) -> None:
         now = clock.now()
@@ -61,7 +61,7 @@ def _take_lease(runtime: Runtime, deadline: Deadline, until: float) -> str | Non
         ):
             lease.acquire(state, run_id, now, deadline.to_finish(), manual=False)
 
-    while (state := stores.change(runtime.name, acquire)).running and not lease.held(state, run_id):
+    while (state := states.change(runtime.name, acquire)).running and not lease.held(state, run_id):
         if clock.monotonic() + 1 >= until:
             log.info("An earlier call still holds the lease, so this one does not poll.")
             return None
@@ -85,4 +85,4 @@ def _release(
                 state.overdue_at = polled.overdue_at
 
     with logging_outage("The lease was not released, so the next poll waits until it runs out."):
-        PollStores.of(runtime.stores).change(runtime.name, release)
+        PollStates(runtime.stores.state).change(runtime.name, release)

@@ -2,8 +2,8 @@
 
 from hubwire.core.failed_record import iso_time
 from hubwire.core.names import slug
-from hubwire.jobs.state import EndedRun, JobState, JobStores, QueuedRun, Time
-from hubwire.stores.base import Key, State, Stores, read
+from hubwire.jobs.state import EndedRun, JobState, JobStates, QueuedRun, Time
+from hubwire.stores.base import Key, State, Stores
 
 
 class PollState(JobState):
@@ -11,25 +11,17 @@ class PollState(JobState):
     """When the present or the next scan has to have ended."""
 
 
-class PollStores(JobStores[PollState]):
+class PollStates(JobStates[PollState]):
     kind = "poll"
     model = PollState
 
-    @classmethod
-    def of(cls, stores: Stores) -> "PollStores":
-        return cls(stores.state, stores.retry, stores.blobs)
-
-    def _key(self, job: str, item: str) -> Key:
-        return _key(job, item)
-
-
-def _key(job: str, item: str) -> Key:
-    # A pipeline's role allows only the keys that begin with its name.
-    return f"{job}#poll", item
+    def key(self, name: str, item: str) -> Key:
+        # A pipeline's role allows only the keys that begin with its name.
+        return f"{slug(name)}#poll", item
 
 
 def last_poll(stores: Stores, pipeline: str) -> EndedRun | None:
-    return next(iter(PollStores.of(stores).read(pipeline).history), None)
+    return next(iter(PollStates(stores.state).read(pipeline).history), None)
 
 
 def describe_poll(run: EndedRun) -> str:
@@ -39,7 +31,7 @@ def describe_poll(run: EndedRun) -> str:
 
 def poll_fault(store: State, pipeline: str, now: float) -> str | None:
     """That the last poll failed, or a scan is overdue. It finishes "The pipeline was"."""
-    state = PollState.model_validate(read(store, _key(slug(pipeline), "state")).value | {"name": pipeline})
+    state = PollStates(store).read(pipeline)
     if state.history and state.history[0].result == "failed":
         return describe_poll(state.history[0])
     if state.overdue_at is not None and now > state.overdue_at:
@@ -50,4 +42,4 @@ def poll_fault(store: State, pipeline: str, now: float) -> str | None:
 def poll_soon(stores: Stores, pipeline: str, now: float) -> None:
     """Make the schedule's next call poll, although no poll is due."""
     queued = QueuedRun(id="request", due_at=now, manual=True)
-    PollStores.of(stores).change(pipeline, lambda state: setattr(state, "queued", queued))
+    PollStates(stores.state).change(pipeline, lambda state: setattr(state, "queued", queued))

@@ -105,44 +105,48 @@ S = TypeVar("S", bound=JobState)
 
 
 @dataclass(frozen=True)
-class JobStores(Generic[S]):
-    """The stores of one kind of job. A subclass sets `kind` and `model`."""
+class JobStates(Generic[S]):
+    """The state of each job of one kind. A subclass sets `kind` and `model`."""
 
     kind: ClassVar[str]
     """Names the jobs in state keys, queue messages and errors."""
     model: ClassVar[type[S]]
 
     state: State
-    queue: Queue
-    blobs: Blobs
 
     def read(self, name: str) -> S:
-        return self._parse(name, read(self.state, self._key(slug(name), "state")).value)
+        return self._parse(name, read(self.state, self.key(name, "state")).value)
 
     def change(self, name: str, edit: Callable[[S], object]) -> S:
         """Store what `edit` assigns to the latest state, if anything. It may be called more than once."""
 
-        def edited(value: Value) -> Value:
+        def edited(value: Value) -> Value | None:
             edit(state := self._parse(name, value))
-            return state.to_dict()
+            changed = state.to_dict()
+            return None if changed == value | {"name": name} else changed
 
-        item = read(self.state, key := self._key(slug(name), "state"))
-        if edited(item.value) != item.value | {"name": name}:
-            item = update(self.state, key, edited, known=item)
-        return self._parse(name, item.value)
+        return self._parse(name, update(self.state, self.key(name, "state"), edited).value)
 
-    def names(self) -> list[str]:
-        """The name of every job that was ever registered, removed ones too."""
-        return list(read(self.state, self._key("", "index")).value.get("names", []))
-
-    def register(self, names: list[str]) -> None:
-        if not set(names) <= set(self.names()):
-            key = self._key("", "index")
-            update(self.state, key, lambda value: {"names": sorted({*value.get("names", []), *names})})
+    def key(self, name: str, item: str) -> Key:
+        # No pipeline's slug contains a colon.
+        return f"{self.kind}:{slug(name)}#{item}", item
 
     def _parse(self, name: str, value: Value) -> S:
         return self.model.model_validate(value | {"name": name})
 
-    def _key(self, job: str, item: str) -> Key:
-        # No pipeline's slug contains a colon.
-        return f"{self.kind}:{job}#{item}", item
+
+@dataclass(frozen=True)
+class JobStores(JobStates[S]):
+    """The stores of a kind of job whose runs are queued."""
+
+    queue: Queue
+    blobs: Blobs
+
+    def names(self) -> list[str]:
+        """The name of every job that was ever registered, removed ones too."""
+        return list(read(self.state, self.key("", "index")).value.get("names", []))
+
+    def register(self, names: list[str]) -> None:
+        if not set(names) <= set(self.names()):
+            key = self.key("", "index")
+            update(self.state, key, lambda value: {"names": sorted({*value.get("names", []), *names})})

@@ -7,7 +7,7 @@ from hubwire.clients.mappings import Function, Mapping
 from hubwire.clients.metrics import PipelineMetrics
 from hubwire.core.deadline import Clock
 from hubwire.core.errors import ConfigError, Problem
-from hubwire.jobs.poll_state import PollStores, poll_fault
+from hubwire.jobs.poll_state import PollStates, poll_fault
 from hubwire.jobs.state import EndedRun
 from hubwire.ops.dead_letters import DeadLetters, LetterCount
 from hubwire.pipeline.control import Control, Marks
@@ -89,7 +89,7 @@ class OperatedPipeline:
         mappings = self.function.mappings() if self.function else []
         # A pipeline that has moved to Kafka still has its last poll.
         is_mapped = any(mapping.brings_events for mapping in mappings)
-        polls = None if is_mapped else PollStores.of(self.stores).read(self.name)
+        polls = None if is_mapped else PollStates(state).read(self.name)
         poll = polls.history[0] if polls and polls.history else None
         parked = self.stores.retry.depth()
         return PipelineStatus(

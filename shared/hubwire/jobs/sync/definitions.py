@@ -14,12 +14,13 @@ from typing import Any
 
 from hubwire.config.saved_sync import SavedSync
 from hubwire.core.errors import HubwireError
-from hubwire.core.names import slug
 from hubwire.core.redaction import Redactor
-from hubwire.jobs.sync.state import KEY_PREFIX, SyncStores
+from hubwire.jobs.sync.state import SyncStores
 from hubwire.plugins.registry import SYNC_SOURCE, load_plugin
-from hubwire.stores.base import Key, Value, from_stored, read, read_many, update
+from hubwire.stores.base import Value, from_stored, read, read_many, update
 from hubwire.stores.token_cipher import TokenCipher
+
+_ITEM = "definition"
 
 
 class OutdatedError(HubwireError):
@@ -57,7 +58,7 @@ class Definitions:
 
     def of(self, names: list[str]) -> dict[str, Definition]:
         """The definitions of those names that have ever been saved."""
-        saved = read_many(self.stores.state, {_key(name): name for name in names})
+        saved = read_many(self.stores.state, {self.stores.key(name, _ITEM): name for name in names})
         return {name: _definition(name, value) for name, value in saved.items()}
 
     def put(self, definition: Definition) -> None:
@@ -73,7 +74,7 @@ class Definitions:
 
         # Register first, so that the dispatcher finds every saved sync even after a crash.
         self.stores.register([definition.name])
-        update(self.stores.state, _key(definition.name), change)
+        update(self.stores.state, self.stores.key(definition.name, _ITEM), change)
 
     def seal(self, name: str, side: str, url: str, token: str) -> str:
         return self.cipher.seal(token, _context(name, side, url))
@@ -100,7 +101,7 @@ class Definitions:
 
 def read_definition(stores: SyncStores, name: str) -> Definition:
     """It has no settings if the sync is a file's, or was removed."""
-    return _definition(name, read(stores.state, _key(name)).value)
+    return _definition(name, read(stores.state, stores.key(name, _ITEM)).value)
 
 
 def _definition(name: str, value: Value) -> Definition:
@@ -110,7 +111,3 @@ def _definition(name: str, value: Value) -> Definition:
 def _context(name: str, side: str, url: str) -> dict[str, str]:
     # KMS writes the context to CloudTrail, and an address may be private.
     return {"sync": name, "side": side, "address": sha256(url.encode()).hexdigest()}
-
-
-def _key(name: str) -> Key:
-    return f"{KEY_PREFIX}{slug(name)}#definition", "definition"
