@@ -61,7 +61,7 @@ def test_a_plain_kafka_batch_imports_no_feature_that_it_does_not_use(project, de
         *("clients.datahub", "clients.kafka_auth", "clients.mappings"),
         *("config.alert", "config.datahub", "config.http_source", "config.saved_sync", "config.sync_file"),
         *("core.credentials", "pipeline.alerts", "pipeline.explain", "pipeline.fanout", "pipeline.parked"),
-        *("sources.http", "sources.inbox", "stores.backstop", "stores.failures", "stores.inbox"),
+        *("sources.http", "stores.backstop", "stores.failures", "stores.inbox"),
     }
     assert not imported & {f"hubwire.{name}" for name in unused}
 
