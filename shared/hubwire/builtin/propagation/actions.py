@@ -167,9 +167,7 @@ class _Propagation(CatalogAction):
         index: IndexAnswers = {}
 
         def goals(view: CatalogView) -> Iterable[Goal]:
-            lineage = Lineage(
-                view, index, self.entity_types, recent, columns_reach_charts=not self.one_to_one
-            )
+            lineage = Lineage(view, index, self.entity_types, recent, one_to_one=self.one_to_one)
             by_value: dict[str, set[Node]] = {}
             for name, node in seeds(lineage):
                 by_value.setdefault(name, set()).add(node)
@@ -286,7 +284,7 @@ class DocPropagationAction(_Propagation):
     """Copy descriptions along one-to-one lineage and to siblings, where nobody has written one."""
 
     category = _DOCUMENTATION
-    one_to_one = Description.one_to_one
+    one_to_one = True
     default_event_types = (ENTITY_CHANGE,)
     event_types = (ENTITY_CHANGE, CHANGE_LOG)
     """It also handles change logs, if a filter names them."""

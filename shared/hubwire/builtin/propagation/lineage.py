@@ -32,14 +32,15 @@ class Lineage:
         entity_types: Collection[str],
         recent: RecentChanges | None,
         *,
-        columns_reach_charts: bool,
+        one_to_one: bool,
     ) -> None:
         """It serves one attempt to write. Attempts share `index`, since the index lags anyway."""
         self.view = view
+        self.one_to_one = one_to_one
+        """Whether a node gets a copy only from its sole upstream. No column then passes one to a chart."""
         self._index = index
         self._types = entity_types
         self._recent = recent
-        self._columns_reach = {"chart", "dashboard"} if columns_reach_charts else set()
         self._edges: dict[tuple[Node, Direction], list[Node]] = {}
         self._stated_by: dict[str, set[Edge]] = {}
         self._columns: dict[tuple[str, str], dict[str, Aspect]] = {}
@@ -74,7 +75,7 @@ class Lineage:
         types = {upstream.type, downstream.type}
         if upstream == downstream or types == {"dataJob"} or not types.issubset(self._types):
             return False
-        if upstream.column and downstream.type in self._columns_reach:
+        if upstream.column and downstream.type in ("chart", "dashboard") and not self.one_to_one:
             return True
         return bool(upstream.column) == bool(downstream.column)
 

@@ -120,7 +120,7 @@ class Propagator:
         for direction in directions:
             neighbours = self.lineage.edges(nodes, direction)
             pairs = [(node, end) for node, ends in neighbours.items() for end in ends]
-            if self.value.one_to_one and direction is not Direction.SIBLING:
+            if self.lineage.one_to_one and direction is not Direction.SIBLING:
                 reader = 1 if direction is Direction.DOWNSTREAM else 0
                 upstreams = self.lineage.edges({edge[reader] for edge in pairs}, Direction.UPSTREAM)
                 pairs = [edge for edge in pairs if len(upstreams[edge[reader]]) == 1]
@@ -132,16 +132,14 @@ class Propagator:
         for start, end in edges:
             ends.setdefault(start, []).append(end)
         self.value.load({end for _, end in edges})
+        kept = []
         for start, neighbours in ends.items():
             if len(neighbours) > self.fanout:
                 message = "%s has %d neighbours, and only max_propagation_fanout (%d) of them get a copy."
                 log.warning(message, start.urn(), len(neighbours), self.fanout)
-        return [
-            (start, end)
-            for start, neighbours in ends.items()
-            for place, end in enumerate(sorted(neighbours))
-            if place < self.fanout or self.value.has_copy(end)
-        ]
+            ranked = enumerate(sorted(neighbours))
+            kept += [(start, end) for place, end in ranked if place < self.fanout or self.value.has_copy(end)]
+        return kept
 
     def _to_existing(self, edges: list[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
         """Drop the edges to entities that DataHub does not have, since a write would create them."""

@@ -22,9 +22,6 @@ _DESCRIBED_IN = {
 
 
 class PropagatedValue(ABC):
-    one_to_one = False
-    """Whether a node gets a copy only if it has exactly one upstream."""
-
     def __init__(self, lineage: Lineage) -> None:
         self._view = lineage.view
         self._lineage = lineage
@@ -91,8 +88,6 @@ class Label(PropagatedValue):
 
 class Description(PropagatedValue):
     """A copy goes into `documentation`, which the UI shows only where nobody has written a description."""
-
-    one_to_one = True
 
     def _aspects(self, node: Node) -> tuple[str, ...]:
         return _DESCRIBED_IN[node.type]
