@@ -59,7 +59,8 @@ class CloudEventsAction:
         return self._transport.send(event, document_of(event, self._config.source))
 
     def preview(self, event: Event) -> str:
-        return f"{self._transport}\n{jsonio.dumps(document_of(event, self._config.source)).decode()}"
+        document = document_of(event, self._config.source)
+        return f"{self._transport.destination}\n{jsonio.dumps(document).decode()}"
 
 
 class _KafkaTransport:
@@ -81,9 +82,7 @@ class _KafkaTransport:
             **(iam_settings(config.msk_arn) if config.msk_arn else {}),
         }
         self._writer = KafkaWriter(settings | given | files, config.topic)
-
-    def __str__(self) -> str:
-        return f"To the topic {self._config.topic}"
+        self.destination = f"To the topic {config.topic}"
 
     def send(self, event: Event, document: dict[str, Any]) -> bool:
         key, headers = document.get("subject", event.key), {"content-type": _CONTENT_TYPE}
@@ -103,9 +102,7 @@ class _HttpTransport:
             Tls(locate(config.ca), *files), connect_timeout=config.connect_timeout_ms / 1000
         )
         self._oauth = config.oauth2.credentials(self._http, services.redactor) if config.oauth2 else None
-
-    def __str__(self) -> str:
-        return f"POST {origin_of(self._config.url)}"
+        self.destination = f"POST {origin_of(config.url)}"
 
     def send(self, event: Event, document: dict[str, Any]) -> bool:
         config = self._config
