@@ -175,12 +175,9 @@ class EntityCache:
     def name(self, urn: str) -> str:
         return display_name(urn, self.aspects(urn).values()) or asset_of(urn).name
 
-    def email(self, urn: str) -> str | None:
-        return _first(self.aspects(urn).values(), ("email",))
-
-    def slack(self, urn: str) -> str | None:
-        """A user's member id or handle, or a group's channel."""
-        return _first(self.aspects(urn).values(), ("slack",))
+    def contact(self, urn: str, field: str) -> str | None:
+        """An owner's `email` or `slack`. The latter is a user's member id or handle, or a group's channel."""
+        return _first(self.aspects(urn).values(), (field,))
 
     def description(self, urn: str) -> str | None:
         """What was typed in the web UI, else what was ingested, else what was propagated."""

@@ -9,7 +9,7 @@ from hubwire.builtin.enrich import details
 from hubwire.builtin.enrich.cache import EntityCache, can_have_owners
 from hubwire.builtin.enrich.lineage import MAX_ASSETS, DownstreamFinder
 from hubwire.core.event import Event
-from hubwire.core.labels import TAG
+from hubwire.core.labels import TAG, TERM, LabelKind
 from hubwire.core.settings import HttpUrl, StrictModel
 from hubwire.core.subjects import link_of
 from hubwire.core.urns import asset_of
@@ -102,7 +102,7 @@ class EnrichTransformer:
             "link": base_url and link_of(event.body, asset, base_url),
             "owners": self._owners(urns),
             "domain": next(map(self._named, domains), None),
-            "tags": list(map(self._named, self._tags(asset.urn))),
+            "tags": list(map(self._named, self._labels(asset.urn, TAG))),
         }
         if domains and "domain_owners" in self._fields:
             entity["domain"]["owners"] = self._owners(domains[:1])
@@ -129,10 +129,10 @@ class EnrichTransformer:
         if "domain_owners" in self._fields:
             owned += [domain for urn in assets for domain in self._domains(urn)]
         cache.load(owned)
-        related = [label for urn in assets for label in (*self._tags(urn), *self._domains(urn))]
+        related = [label for urn in assets for label in (*self._labels(urn, TAG), *self._domains(urn))]
         related += [owner for urn in dict.fromkeys([*assets, *owned]) for owner in self._owner_urns(urn)]
         if "terms" in self._fields:
-            related += [term for urn in assets for term in self._terms(urn)]
+            related += [term for urn in assets for term in self._labels(urn, TERM)]
         if "columns" in self._fields:
             related += [label for urn in assets for label in details.column_labels(cache.aspects(urn))]
         cache.load([*related, *(urn for event in events for urn in cache.mentioned(event))])
@@ -144,7 +144,7 @@ class EnrichTransformer:
         if "description" in fields:
             added["description"] = self._cache.description(urn)
         if "terms" in fields:
-            added["terms"] = list(map(self._named, self._terms(urn)))
+            added["terms"] = list(map(self._named, self._labels(urn, TERM)))
         if "deprecation" in fields:
             added["deprecation"] = self._deprecation(aspects.get("deprecation", {}))
             added["deprecated"] = added["deprecation"] is not None
@@ -186,14 +186,11 @@ class EnrichTransformer:
     def _named(self, urn: str) -> dict[str, Any]:
         return {"urn": urn, "name": self._cache.name(urn)}
 
-    def _terms(self, urn: str) -> list[str]:
-        return self._cache.listed(urn, "glossaryTerms", "terms", "urn")
-
     def _owner_urns(self, urn: str) -> list[str]:
         return self._cache.listed(urn, "ownership", "owners", "owner")
 
-    def _tags(self, urn: str) -> list[str]:
-        return self._cache.listed(urn, TAG.aspect, TAG.field, TAG.key)
+    def _labels(self, urn: str, kind: LabelKind) -> list[str]:
+        return self._cache.listed(urn, kind.aspect, kind.field, kind.key)
 
     def _domains(self, urn: str) -> list[str]:
         return self._cache.listed(urn, "domains", "domains")
@@ -206,8 +203,8 @@ class EnrichTransformer:
         return list(map(self._recipient, owners))
 
     def _recipient(self, urn: str) -> dict[str, Any]:
-        recipient = self._named(urn) | {"email": self._cache.email(urn)}
-        slack = self._cache.slack(urn)
+        recipient = self._named(urn) | {"email": self._cache.contact(urn, "email")}
+        slack = self._cache.contact(urn, "slack")
         # A template fails on a missing field. Other readers of `meta` get the field only with a value.
         return recipient | {"slack": slack} if slack or self._has_templates else recipient
 
