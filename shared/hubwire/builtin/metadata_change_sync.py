@@ -1,14 +1,14 @@
 """The `metadata_change_sync` action."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from hubwire.builtin.oauth_settings import OAuthClient
 from hubwire.clients.datahub import DataHubClient
 from hubwire.clients.datahub_errors import is_conflict, is_refusal
-from hubwire.config.datahub import DataHubSettings, StaticAuth
+from hubwire.config.datahub import DataHubSettings, OidcAuth, StaticAuth, StaticToken
 from hubwire.core.aspects import SECRET_BEARING, Write, is_key
 from hubwire.core.changes import stamp_of
 from hubwire.core.errors import PermanentError, TransientError
@@ -24,8 +24,7 @@ _BY_REPLAY = "replay"
 _COPIED_SYSTEM_FIELDS = ("lastObserved", "runId", "lastRunId", "pipelineName", "properties")
 
 
-class ClientAuth(StrictModel):
-    type: Literal["oidc_client_credentials"]
+class ClientAuth(OidcAuth):
     config: OAuthClient
 
 
@@ -55,11 +54,9 @@ class MetadataChangeSyncAction:
     def __init__(self, config: Config, services: PluginServices) -> None:
         self._config = config
         self._services = services
-        auth, token, oauth = config.auth and config.auth.config, config.gms_auth_token, None
-        if isinstance(auth, OAuthClient):
-            oauth = auth.credentials(services.http, services.redactor)
-        elif auth:
-            token = auth.token
+        auth = config.auth and config.auth.config
+        token = auth.token if isinstance(auth, StaticToken) else config.gms_auth_token
+        oauth = auth.credentials(services.http, services.redactor) if isinstance(auth, OAuthClient) else None
         settings = DataHubSettings(server=config.gms_server, token=token, extra_headers=config.extra_headers)
         self._target = DataHubClient(settings, services.locate, oauth)
 
