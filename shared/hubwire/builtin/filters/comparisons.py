@@ -61,12 +61,10 @@ def _of_predicate(predicate: dict[Any, Any], at: KeyPath, prefix: str) -> Iterat
 
 
 def _of_match(match: Match, at: KeyPath) -> dict[str, Comparison]:
-    tests: list[tuple[KeyPath, ValueTest]] = [
-        ((*at, key), test) for key, test in match if isinstance(test, ValueTest)
-    ]
-    tests += [((*at, "where", path), test) for path, test in match.where.items()]
+    tests: dict[KeyPath, ValueTest] = {(*at, key): test for key, test in match if isinstance(test, ValueTest)}
+    tests |= {(*at, "where", path): test for path, test in match.where.items()}
     return {
         _SYNONYMS.get(key[-1], str(key[-1])): Comparison(key, test.equals or [], test.glob, test.regex)
-        for key, test in tests
+        for key, test in tests.items()
         if test.exists is None
     }

@@ -1,6 +1,7 @@
 """The labels in an action's settings, as facts of DataHub's aspects."""
 
 import math
+from contextlib import suppress
 
 from hubwire.builtin.label.settings import ROLES, LabelSettings
 from hubwire.catalog.facts import Facts, facts_of
@@ -44,9 +45,7 @@ def _typed(urn: str, values: list[str], definition: Aspect | None) -> list[Aspec
 
 
 def _number(urn: str, text: str) -> float:
-    try:
+    with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
-    except ValueError:
-        pass
     raise PermanentError(f"The structured property {urn} takes numbers, and {text!r} is not one.")
