@@ -1,15 +1,13 @@
 """Looks at Kafka's topics and consumer groups from outside, and sets a group's offsets."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from hubwire.clients import kafka
-from hubwire.core.errors import HubwireError, UnavailableError
+from hubwire.core.errors import HubwireError
 from hubwire.core.record import Partition
 
 _JOIN_TIMEOUT = 120
@@ -31,7 +29,7 @@ class Group(kafka.KafkaClient):
         self._is_sole_member = False
 
     def topics(self) -> dict[str, list[Partition]]:
-        with self._errors():
+        with kafka.as_unavailable(self._cause):
             # A SASL token is fetched by the first poll.
             self._consumer.poll(0)
             topics = self._consumer.list_topics(timeout=self._timeout).topics
@@ -41,11 +39,11 @@ class Group(kafka.KafkaClient):
 
     def bounds(self, partition: Partition) -> tuple[int, int]:
         """The oldest offset, and the next one."""
-        with self._errors():
+        with kafka.as_unavailable(self._cause):
             return self._consumer.get_watermark_offsets(TopicPartition(*partition), timeout=self._timeout)
 
     def committed(self, partitions: list[Partition]) -> dict[Partition, int]:
-        with self._errors():
+        with kafka.as_unavailable(self._cause):
             positions = self._consumer.committed(
                 [TopicPartition(*partition) for partition in partitions], timeout=self._timeout
             )
@@ -60,7 +58,7 @@ class Group(kafka.KafkaClient):
     def require_idle(self, partitions: list[Partition]) -> None:
         if self._is_sole_member:
             return
-        with self._errors():
+        with kafka.as_unavailable(self._cause):
             members = self._members()
             if members is None:
                 self._is_sole_member = self._join(partitions) >= set(partitions)
@@ -68,7 +66,7 @@ class Group(kafka.KafkaClient):
             raise GroupInUseError(self.name)
 
     def commit(self, offsets: dict[Partition, int], partitions: list[Partition]) -> None:
-        with self._errors():
+        with kafka.as_unavailable(self._cause):
             try:
                 self._commit(offsets)
             except KafkaException as error:
@@ -77,10 +75,6 @@ class Group(kafka.KafkaClient):
                 # Some brokers take a commit only from a member, once the group has had one.
                 self.require_idle(partitions)
                 self._commit(offsets)
-
-    def _commit(self, offsets: dict[Partition, int]) -> None:
-        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        kafka.commit(self._consumer, positions)
 
     def _members(self) -> int | None:
         consumer_only = ("group.id", "session.timeout.ms", "auto.offset.reset", "max.poll.interval.ms")
@@ -111,11 +105,3 @@ class Group(kafka.KafkaClient):
         while not assignments and time.monotonic() < give_up:
             self._consumer.poll(0.1)
         return assignments[0] if assignments else set()
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except KafkaException as error:
-            self._consumer.poll(0)
-            raise UnavailableError(f"Kafka: {self._last_error or kafka.text_of(error)}") from None

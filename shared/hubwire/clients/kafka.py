@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from confluent_kafka import OFFSET_INVALID, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from hubwire.core.deadline import bounded
 from hubwire.core.errors import ConfigError, PermanentError, UnavailableError
-from hubwire.core.record import Record, kafka_record, partition_of, place_of
+from hubwire.core.record import Partition, Record, kafka_record, partition_of, place_of
 
 log = logging.getLogger("hubwire")
 
@@ -27,6 +28,17 @@ class KafkaClient:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _commit(self, offsets: dict[Partition, int]) -> None:
+        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        for result in self._consumer.commit(offsets=positions, asynchronous=False):
+            if result.error:
+                raise KafkaException(result.error)
+
+    def _cause(self, error: KafkaException) -> str:
+        # Only a poll delivers the cause to `_on_error`.
+        self._consumer.poll(0)
+        return self._last_error or text_of(error)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -52,18 +64,15 @@ class KafkaReader(KafkaClient):
                 self._consumer.list_topics(waiting[-1], timeout=min(timeout, 2))
                 waiting.pop()
             except KafkaException as error:
-                self._consumer.poll(0)
+                cause = self._cause(error)
                 if time.monotonic() >= give_up:
-                    reason = self._last_error or text_of(error)
-                    raise UnavailableError(f"Kafka cannot be reached: {reason}", no_answer=True) from None
+                    raise unreachable(cause) from None
         self._consumer.subscribe(self._topics, on_assign=self._on_assign)
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
         records = []
-        try:
+        with as_unavailable():
             messages = self._consumer.consume(limit, timeout)
-        except KafkaException as error:
-            raise UnavailableError(f"Kafka: {text_of(error)}") from None
         for message in messages:
             failure = message.error()
             if failure is None:
@@ -76,9 +85,8 @@ class KafkaReader(KafkaClient):
 
     def commit(self, records: list[Record]) -> None:
         """Commit a batch in which every record has an outcome."""
-        next_offsets = {partition_of(record): record["offset"] + 1 for record in records}
         try:
-            self._commit([TopicPartition(*partition, offset) for partition, offset in next_offsets.items()])
+            self._commit({partition_of(record): record["offset"] + 1 for record in records})
         except KafkaException as error:
             if error.args[0].code() not in REASSIGNED:
                 raise UnavailableError(f"Kafka refused the commit: {text_of(error)}") from None
@@ -92,12 +100,12 @@ class KafkaReader(KafkaClient):
             low, high = consumer.get_watermark_offsets(position, timeout=_TIMEOUT)
             position.offset = low if self._earliest else high
         consumer.assign(positions)
-        self._commit(fresh)
+        self._commit({(position.topic, position.partition): position.offset for position in fresh})
         self.assigned = True
 
-    def _commit(self, positions: list[TopicPartition]) -> None:
-        if self._commits and positions:
-            commit(self._consumer, positions)
+    def _commit(self, offsets: dict[Partition, int]) -> None:
+        if self._commits and offsets:
+            super()._commit(offsets)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and error.str() != self._last_error:
@@ -105,37 +113,30 @@ class KafkaReader(KafkaClient):
             log.warning("Kafka: %s", error.str())
 
 
-def commit(member: Consumer, positions: list[TopicPartition]) -> None:
-    for result in member.commit(offsets=positions, asynchronous=False):
-        if result.error:
-            raise KafkaException(result.error)
-
-
 def fetch_record(settings: dict[str, Any], position: Record) -> Record:
     """Read the record at one offset, without joining a group."""
     reader = consumer({**settings, "auto.offset.reset": "error", "enable.partition.eof": True})
-    give_up = time.monotonic() + bounded(2 * _TIMEOUT)
-    gone = PermanentError(f"Kafka no longer holds {place_of(position)}: it is past retention, or compacted.")
-    try:
+    place = place_of(position)
+    with closing(reader), as_unavailable():
         reader.assign([TopicPartition(*partition_of(position), position["offset"])])
-        while time.monotonic() < give_up:
-            message = reader.poll(0.2)
-            if message is None:
-                continue
-            failure = message.error()
-            if failure is None and message.offset() == position["offset"]:
-                return record_of(message)
-            if failure is None or failure.code() in (
-                KafkaError._AUTO_OFFSET_RESET,
-                KafkaError._PARTITION_EOF,
-            ):
-                raise gone
-            raise UnavailableError(f"Kafka refused to give {place_of(position)}: {failure.str()}")
-    except KafkaException as error:
-        raise UnavailableError(f"Kafka: {text_of(error)}") from None
-    finally:
-        reader.close()
-    raise UnavailableError(f"Kafka did not give {place_of(position)} in time. Can the function reach it?")
+        if (message := next_message(reader, 2 * _TIMEOUT)) is None:
+            raise UnavailableError(f"Kafka did not give {place} in time. Can the function reach it?")
+        failure = message.error()
+        if failure is None and message.offset() == position["offset"]:
+            return record_of(message)
+        if failure is None or failure.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._PARTITION_EOF):
+            raise PermanentError(f"Kafka no longer holds {place}: it is past retention, or compacted.")
+        raise UnavailableError(f"Kafka refused to give {place}: {failure.str()}")
+
+
+def next_message(reader: Consumer, timeout: float) -> Message | None:
+    """None if nothing comes within the timeout, or before the invocation's deadline."""
+    message = reader.poll(0)
+    give_up = time.monotonic() + bounded(timeout) if message is None else 0
+    while message is None and time.monotonic() < give_up:
+        # In short waits, so that Ctrl-C is heard.
+        message = reader.poll(0.2)
+    return message
 
 
 def consumer(settings: dict[str, Any]) -> Consumer:
@@ -172,3 +173,15 @@ def record_of(message: Message) -> Record:
 
 def text_of(error: KafkaException) -> str:
     return str(error.args[0].str())
+
+
+@contextmanager
+def as_unavailable(explain: Callable[[KafkaException], str] = text_of) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise UnavailableError(f"Kafka: {explain(error)}") from None
+
+
+def unreachable(cause: str) -> UnavailableError:
+    return UnavailableError(f"Kafka cannot be reached: {cause}", no_answer=True)

@@ -1,7 +1,6 @@
 """Reads a period of Kafka's topics. Partitions are assigned by hand, so no group is joined or moved."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from hubwire.clients.kafka import KafkaClient, record_of, text_of
+from hubwire.clients.kafka import KafkaClient, next_message, record_of, text_of, unreachable
 from hubwire.core.deadline import bounded
 from hubwire.core.errors import PermanentError, UnavailableError
 from hubwire.core.period import DISORDER, Period, Span, first_offset_at
@@ -97,14 +96,7 @@ class KafkaHistory(KafkaClient):
     def _records(self, topic: str, partition: int, offset: int) -> Iterator[Record]:
         """Up to the partition's end. Compaction and transactions leave gaps between the offsets."""
         self._consumer.assign([TopicPartition(topic, partition, offset)])
-        while True:
-            message = self._consumer.poll(0)
-            give_up = time.monotonic() + bounded(self._timeout) if message is None else 0
-            while message is None:
-                if time.monotonic() >= give_up:
-                    raise self._unreachable(f"it did not give {topic}-{partition} in time")
-                # In short waits, so that Ctrl-C is heard.
-                message = self._consumer.poll(0.2)
+        while (message := next_message(self._consumer, self._timeout)) is not None:
             failure = message.error()
             if failure is None:
                 yield record_of(message)
@@ -116,6 +108,7 @@ class KafkaHistory(KafkaClient):
                 )
             else:
                 raise UnavailableError(f"Kafka refused to give {topic}-{partition}: {failure.str()}")
+        raise unreachable(self._last_error or f"it did not give {topic}-{partition} in time")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -124,9 +117,4 @@ class KafkaHistory(KafkaClient):
         except KafkaException as error:
             if error.args[0].code() not in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
                 raise UnavailableError(f"Kafka: {text_of(error)}") from None
-            # Only a poll delivers the cause to `_on_error`.
-            self._consumer.poll(0)
-            raise self._unreachable(text_of(error)) from None
-
-    def _unreachable(self, reason: str) -> UnavailableError:
-        return UnavailableError(f"Kafka cannot be reached: {self._last_error or reason}", no_answer=True)
+            raise unreachable(self._cause(error)) from None
