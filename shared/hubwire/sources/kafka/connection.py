@@ -125,7 +125,7 @@ class KafkaConnection:
 
     def _schema(self, aws: Aws, schema_id: SchemaId) -> str:
         from hubwire.clients.http import Tls
-        from hubwire.clients.registry import ConfluentRegistry, glue_schema
+        from hubwire.clients.registry import confluent_schema, glue_schema
 
         if isinstance(schema_id, str):
             return glue_schema(aws, schema_id)
@@ -144,4 +144,4 @@ class KafkaConnection:
         client = settings.schema_registry_config
         ca, certificate, key = map(file.locate, (client.ca, client.certificate, client.key))
         tls = Tls(ca, certificate, key, client.key_password)
-        return ConfluentRegistry(urls, client, tls, file.variables.redactor).schema(schema_id)
+        return confluent_schema(schema_id, urls, client, tls, file.variables.redactor)
