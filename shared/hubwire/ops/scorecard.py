@@ -17,6 +17,7 @@ from hubwire.pipeline.alerts.machine import FIRING, RESOLVED
 from hubwire.pipeline.alerts.store import AlertStore
 from hubwire.pipeline.fanout import FanOut
 from hubwire.pipeline.item import BatchItem, failure_of
+from hubwire.pipeline.preparation import Unsettled
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.scores import Counts, about
 from hubwire.stores.base import State
@@ -53,18 +54,13 @@ class Scorecard:
             for item, outcome in runtime.screener.decide([item for item in items if item.undecided]):
                 item.outcome = outcome
             ready = [item for item in items if item.event and not item.outcome]
-            FanOut(runtime, runtime.policy._replace(may_park=True), deadline, self).prepare(ready, self)
+            fan = FanOut(runtime, runtime.policy._replace(may_park=True), deadline, Unsettled())
+            fan.prepare(ready, fan.settlement)
             page = [judged for item in items if not item.outcome and (judged := self._judge(item))]
             for forecast in self._forecasts:
                 forecast.add(page)
         if runtime.explainer:
             runtime.explainer.show(items)
-
-    def ended(self, item: BatchItem, outcome: Outcome) -> None:
-        item.outcome = outcome
-
-    def failed(self, items: list[BatchItem]) -> None:
-        """They keep their failures, which `_judge` counts."""
 
     def result(self) -> dict[str, Any]:
         runtime = self._runtime

@@ -12,6 +12,7 @@ from hubwire.core.outcome import Failure, Outcome
 from hubwire.pipeline.delivery import Policy
 from hubwire.pipeline.fanout import FanOut
 from hubwire.pipeline.item import BatchItem, overall_outcome
+from hubwire.pipeline.preparation import Unsettled
 from hubwire.pipeline.routing import is_routed
 from hubwire.pipeline.runtime import Runtime
 from hubwire.pipeline.settlement import LetterWriter
@@ -70,7 +71,8 @@ class ParkedFanOut:
             for item in items
             if item.event and not _is_digest(item)
         }
-        fan.prepare(list(sources.values()), _Unsettled())
+        # A shared event has no queue message of its own, so its result is copied to each letter.
+        fan.prepare(list(sources.values()), Unsettled())
         for item in items:
             assert item.event is not None
             if _is_digest(item):
@@ -104,13 +106,3 @@ class ParkedFanOut:
 def _is_digest(item: BatchItem) -> bool:
     """A policy's digest holds its final text, so it skips the filters and transformers."""
     return "digest_to" in (item.meta or {})
-
-
-class _Unsettled:
-    """The settlement of an event that several letters share. It has no queue message of its own."""
-
-    def ended(self, item: BatchItem, outcome: Outcome) -> None:
-        item.outcome = outcome
-
-    def failed(self, items: list[BatchItem]) -> None:
-        """Do nothing: `_prepare` copies the failure to each letter."""

@@ -1,6 +1,7 @@
 """Takes the events of a pipeline that fans out through its filters and transformers, once for all actions."""
 
 from hubwire.core.event import Event
+from hubwire.core.outcome import Outcome
 from hubwire.pipeline.delivery import Delivery
 from hubwire.pipeline.item import BatchItem
 
@@ -40,3 +41,13 @@ class Preparation(Delivery):
 
     def _is_open(self, item: BatchItem) -> bool:
         return item.prepared is None and super()._is_open(item)
+
+
+class Unsettled:
+    """A settlement that stores nothing. The caller reads each item's outcome or failure afterwards."""
+
+    def ended(self, item: BatchItem, outcome: Outcome) -> None:
+        item.outcome = outcome
+
+    def failed(self, items: list[BatchItem]) -> None:
+        """They keep their failures."""
