@@ -6,13 +6,13 @@ from typing import Any
 from hubwire.api import bodies, views
 from hubwire.api.access import Person
 from hubwire.api.operations import operation
+from hubwire.api.outline import steps_of
 from hubwire.api.pipeline_directory import PipelineDirectory, pipeline_view, status_of
 from hubwire.api.replies import RefusalError
 from hubwire.core.errors import ConfigError, UnavailableError
 from hubwire.core.outcome import Outcome
 from hubwire.ops.alert_export import described, open_alerts, with_entities
 from hubwire.ops.outcomes import STEPS, outcomes_over_time
-from hubwire.ops.outline import steps_of
 from hubwire.pipeline.alerts.machine import FIRING
 from hubwire.pipeline.alerts.store import AlertStore
 from hubwire.pipeline.scores import read_scores
@@ -39,7 +39,7 @@ class PipelineRoutes:
         more = {
             "file": file and str(file.path.absolute().relative_to(file.root)),
             "policy": scans and any(step.kind == "alert" for step in steps),
-            "steps": [step._asdict() for step in steps],
+            "steps": steps,
             "parked_causes": [
                 cause._asdict() | {"error_message": cause.message if person.role == "admin" else None}
                 for cause in status.parked_causes

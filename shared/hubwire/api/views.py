@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from hubwire.api.access import Role
 from hubwire.api.bodies import Settings, is_none
 from hubwire.ops.attention import Assessment, Health, Kind, Level
-from hubwire.ops.outline import StepKind
 from hubwire.ops.status import Halt
 
+StepKind = Literal["source", "filter", "transform", "alert", "action"]
 _ADMINS_ONLY = "For admins only, because it may quote the event."
 
 

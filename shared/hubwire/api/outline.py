@@ -1,23 +1,15 @@
 """A pipeline's steps, as its file writes them. No plugin is loaded and no variable is expanded."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
+from hubwire.api.views import Step, StepKind
 from hubwire.config.pipeline_file import PipelineFile
-
-StepKind = Literal["source", "filter", "transform", "alert", "action"]
 
 # Only known keys are shown, because any other setting may be a secret.
 _SCOPE_KEYS = ("every", "cron", "timezone", "types", "platform", "env", "domain", "tags", "terms", "query")
 _ALERT_KEYS = ("firing", "key", "for", "repeat")
 _ROUTING_KEYS = ("when", "for_each")
-
-
-class Step(NamedTuple):
-    kind: StepKind
-    type: str
-    name: str | None
-    settings: dict[str, str]
 
 
 def steps_of(file: PipelineFile) -> Iterator[Step]:
@@ -28,11 +20,11 @@ def steps_of(file: PipelineFile) -> Iterator[Step]:
     for block in _blocks(top.get("filters")):
         yield _step("filter", block, _conditions(block.get("type"), _block(block.get("config"))))
     if block := _block(top.get("filter")):
-        yield Step("filter", "event_type", None, _picked(block, ("event_type",)))
+        yield Step(kind="filter", type="event_type", name=None, settings=_picked(block, ("event_type",)))
     for block in _blocks(top.get("transform")):
         yield _step("transform", block, {})
     if block := _block(top.get("alert")):
-        yield Step("alert", "alert", None, _picked(block, _ALERT_KEYS))
+        yield Step(kind="alert", type="alert", name=None, settings=_picked(block, _ALERT_KEYS))
     for block in _blocks(top.get("actions") or [top.get("action")]):
         yield _step("action", block, _picked(block, _ROUTING_KEYS))
 
@@ -48,8 +40,8 @@ def _conditions(filter_type: Any, config: dict[str, Any]) -> dict[str, str]:
 
 
 def _step(kind: StepKind, block: dict[str, Any], settings: dict[str, str]) -> Step:
-    name = block.get("name")
-    return Step(kind, str(block.get("type", "")), None if name is None else str(name), settings)
+    name = None if block.get("name") is None else str(block["name"])
+    return Step(kind=kind, type=str(block.get("type", "")), name=name, settings=settings)
 
 
 def _picked(block: dict[str, Any], keys: Iterable[str]) -> dict[str, str]:
