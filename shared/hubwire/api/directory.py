@@ -69,10 +69,17 @@ class SyncDirectory:
         raise RefusalError(404, "There is no such sync.")
 
     def state(self, entry: SyncEntry) -> SyncState:
-        return lease.expire(self.stores.read(entry.recipe.name), self.clock.now())
+        """As it will be once the dispatcher has caught up. It is for showing, and is not stored."""
+        state, saved = lease.expire(self.stores.read(entry.recipe.name), self.clock.now()), entry.definition
+        # The sync exists, even if the dispatcher last saw it as removed.
+        state.fingerprint = entry.recipe.fingerprint
+        if saved and saved.revision > state.revision:
+            # The save was interrupted, and the dispatcher has not applied it yet.
+            state.paused = not (saved.settings or {})["enabled"]
+        return state
 
     def assess(self, entry: SyncEntry, state: SyncState) -> Assessment:
-        return assess_sync(_with_pending_save(entry, state), entry.recipe, self.clock.now())
+        return assess_sync(state, entry.recipe, self.clock.now())
 
     def summary(self, entry: SyncEntry, state: SyncState) -> views.SyncSummary:
         recipe, settings = entry.recipe, entry.definition and entry.definition.settings
@@ -109,22 +116,12 @@ class SyncDirectory:
         return views.Sync.model_validate(vars(summary) | more)
 
     def _status(self, entry: SyncEntry, state: SyncState) -> views.Status:
-        state = _with_pending_save(entry, state)
         phase, stored = state.phase if entry.recipe.enabled else "disabled", state.to_dict()
         status = {key: stored.get(key) for key in ("waiting", "running", "last_success", "last_failure")}
         if task := state.running and state.running.task:
             status["running"] = stored["running"] | {"task_arn": task.arn, "starting": not task.worker}
         status["next_run_at"] = None if phase in ("disabled", "paused", "running") else state.due_at
         return views.Status.model_validate(status | {"state": phase, "failing": bool(state.failing)})
-
-
-def _with_pending_save(entry: SyncEntry, state: SyncState) -> SyncState:
-    # The sync exists, even if the dispatcher last saw it as removed.
-    state, saved = state.model_copy(update={"fingerprint": entry.recipe.fingerprint}), entry.definition
-    if saved and saved.revision > state.revision:
-        # The save was interrupted, and the dispatcher has not applied it yet.
-        state.paused = not (saved.settings or {})["enabled"]
-    return state
 
 
 def revision_of(definition: Definition, state: SyncState) -> int:
