@@ -87,7 +87,7 @@ def _unused(plan: Plan) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _expression_warnings(plan: Plan) -> Iterator[tuple[KeyPath, str]]:
-    if plan.alert or any(action.expressions for action in plan.actions):
+    if plan.expressions:
         # It imports Jinja.
         from hubwire.ops.lint_expressions import constant_comparisons, short_wait
 

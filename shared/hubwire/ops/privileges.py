@@ -3,7 +3,6 @@
 from hubwire.clients.datahub import DataHubClient, graphql_type
 from hubwire.clients.datahub_errors import RefusedError
 from hubwire.clients.search import Scope, search
-from hubwire.config.pipeline_file import SOURCE
 from hubwire.config.sync_file import SyncFile
 from hubwire.core.errors import HubwireError
 from hubwire.pipeline.plan import Plan
@@ -54,9 +53,7 @@ def _of_pipeline(plan: Plan) -> list[EntityWrite]:
     for action in (action for action in plan.action_plugins if action.spec.writes_datahub):
         declares = action.spec.model_with("datahub_writes")
         writes += action.settings(plan.file.reader).datahub_writes() if declares else [EntityWrite(SUBJECTS)]
-    subjects = ["dataset"]
-    if plan.source.needs.scans:
-        subjects = plan.file.reader.read(SOURCE, plan.source.Config).model_dump()["types"]
+    subjects = scan.types if (scan := plan.scan_settings) else ["dataset"]
     return [
         write._replace(entity_type=kind)
         for write in writes
