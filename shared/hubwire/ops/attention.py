@@ -57,7 +57,6 @@ class Assessment:
         return self.concerns[0].level if self.concerns else "ok"
 
 
-_INVALID = "Its file is invalid"
 _DISABLED = Concern("disabled", "Disabled in its file", level="disabled")
 
 
@@ -135,12 +134,9 @@ def _backlog_concerns(status: PipelineStatus) -> Iterator[Concern]:
 
 
 def _invalid(problems: Iterable[Problem]) -> Concern:
-    return Concern("invalid", _INVALID, "\n".join(str(_by_file_name(problem)) for problem in problems))
-
-
-def _by_file_name(problem: Problem) -> Problem:
-    """Where the config folder is mounted is of no use to a reader."""
-    return problem._replace(file=Path(problem.file).name)
+    # Where the config folder is mounted is of no use to a reader.
+    by_file_name = (problem._replace(file=Path(problem.file).name) for problem in problems)
+    return Concern("invalid", "Its file is invalid", "\n".join(map(str, by_file_name)))
 
 
 def _seconds(time: str) -> float:
