@@ -11,7 +11,7 @@ from hubwire.core.errors import ConfigError, Problem, UnavailableError, describe
 from hubwire.core.sync_run import SyncError, SyncSource
 from hubwire.plugins.contract import Permission, Services
 from hubwire.plugins.registry import find_source
-from hubwire.plugins.spec import Hooks, LoadError, PluginSpec
+from hubwire.plugins.spec import LoadError, PluginSpec
 
 if TYPE_CHECKING:
     from hubwire.config.fargate import FargateSettings
@@ -110,25 +110,26 @@ def source_plugin(file: "SyncFile", reader: SettingsReader | None = None) -> Plu
 
 
 def open_source(ref: PluginRef, file: ConfigFile, services: Services) -> SyncSource:
-    source: SyncSource = ref.open(file, services)
-    if ref.spec.api_settings:
-        # It is complete, and the API calls further methods of it, such as `columns`.
-        return source
-    return _SourceWithDefaults(ref.name, source, ref.spec.hooks(source))
+    return _SourceWithDefaults(ref.spec, ref.open(file, services))
 
 
 class _SourceWithDefaults:
     """A sync's source, with the optional methods that it lacks."""
 
-    def __init__(self, name: str, source: SyncSource, hooks: Hooks) -> None:
-        self._name = name
-        self.read = source.read
+    def __init__(self, spec: PluginSpec, source: SyncSource) -> None:
+        self._name = spec.name
+        self._source = source
+        hooks = spec.hooks(source)
         self.writers = hooks.writers
         self.gone = hooks.gone
         self.removal_cap = hooks.removal_cap or (lambda: None)
         self.close = hooks.close or (lambda succeeded: None)
         self.test_connection = hooks.test_connection or self._untested
         self.preview = hooks.preview
+
+    def __getattr__(self, name: str) -> Any:
+        """`read`, and what the API asks of some sources, such as `columns`."""
+        return getattr(self._source, name)
 
     def _untested(self) -> None:
         raise SyncError(f"The {self._name} source has no test of its own. Try `sync run --dry-run`.")
