@@ -52,8 +52,7 @@ def backfill(
     if custom and not skip_plugins:
         message = "works on events, and a backfill has none. Add --skip-plugins to go ahead without it."
         raise plan.file.document.error(custom[0].type_at, message)
-    for warning in plan.warnings:
-        session.warn(warning)
+    session.warn(*plan.warnings)
     _run(options, plan, "backfill", restart=restart)
 
 

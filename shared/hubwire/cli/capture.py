@@ -63,8 +63,7 @@ def capture(
                 raise ConfigError.of(f"The period holds {limit}. Shorten it, or add --urn.")
         if reader.notes:
             file.write(line(notes=reader.notes))
-    for note in reader.notes:
-        session.tell(f"warning: {note}")
+    session.warn(*reader.notes)
     if options.as_json:
         print_json(summary | {"file": str(output), "events": events, "notes": reader.notes})
     else:

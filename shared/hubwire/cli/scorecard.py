@@ -30,8 +30,7 @@ Card = dict[str, Any]
 
 def print_scorecard(session: Session, plan: Plan, explainer: Explainer | None, *, as_json: bool) -> None:
     name, source = plan.file.name, cast(SearchEventSource, plan.source)
-    for warning in warnings_of(plan):
-        session.warn(warning)
+    session.warn(*warnings_of(plan))
     stores = Database(None, session.clock).stores(name)
     runtime = session.wiring.runtime(plan, stores, dry_run=True, explainer=explainer)
     with closing(runtime), _each_warning_once(session), progress_bar("entities") as show_progress:

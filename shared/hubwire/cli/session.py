@@ -60,8 +60,9 @@ class Session(logging.Handler):
         """Print progress or an error on stderr."""
         sys.stderr.write(f"{printable(self.wiring.variables.redactor(message))}\n")
 
-    def warn(self, problem: Problem) -> None:
-        self.tell(f"warning: {problem}")
+    def warn(self, *warnings: Problem | str) -> None:
+        for warning in warnings:
+            self.tell(f"warning: {warning}")
 
     def pipeline_file(self, name_or_path: str) -> PipelineFile:
         if _is_path(name_or_path):

@@ -51,8 +51,7 @@ def stack(session: Session, check: Check = False, as_json: AsJson = False) -> No
     texts = {template_path(name): _template(name, named=any(deployed)) for name in deployed}
     stale = [path for path, text in texts.items() if _refresh(path, text, check=check)]
     misspelt = [warning for name in deployed if name for warning in misspelt_variables(CONFIG, name)]
-    for warning in (*plugin_warnings(project), *misspelt):
-        session.warn(warning)
+    session.warn(*plugin_warnings(project), *misspelt)
     for name in environment_names(CONFIG):
         if name not in deployed:
             session.tell(

@@ -126,8 +126,7 @@ app = group("Keep DataHub current with another catalog.", run, preview, test_con
 
 def _checked(session: Session, name_or_path: str) -> SyncFile:
     file = session.sync_file(name_or_path)
-    for warning in check_sync(file, install=True):
-        session.warn(warning)
+    session.warn(*check_sync(file, install=True))
     return file
 
 

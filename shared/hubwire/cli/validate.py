@@ -69,8 +69,7 @@ def validate(
         }
         print_json({"valid": pipelines, **findings})
     else:
-        for warning in warnings:
-            session.warn(warning)
+        session.warn(*warnings)
         for file in valid:
             print_text(f"{file.path}: {file.name} is valid{'' if file.enabled else ', and disabled'}.")
     if problems:
