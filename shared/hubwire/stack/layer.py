@@ -12,7 +12,7 @@ from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.jobs.sync.sources import is_isolated
 from hubwire.stack.find_python import MISSING, VERSION, find_python
 from hubwire.stack.needs import EXTRA_REQUIREMENTS, enabled_plugins, enabled_syncs
-from hubwire.stack.shipped import PACKAGE, shipped
+from hubwire.stack.shipped import PACKAGE, SHIPPED
 
 log = logging.getLogger("hubwire")
 
@@ -24,7 +24,7 @@ _DAEMON = "acryl-datahub-actions"
 
 
 def build_layer(project: Path, target: Path) -> None:
-    pins, extras = shipped("layers/runtime"), project / EXTRA_REQUIREMENTS
+    pins, extras = SHIPPED / "layers/runtime", project / EXTRA_REQUIREMENTS
     needs_sdk, needs_daemon, needs_uv = _needs(project)
     with tempfile.TemporaryDirectory() as folder:
         # A plugin's package may ask for the daemon's, which would bring Azure, PostgreSQL and more along.

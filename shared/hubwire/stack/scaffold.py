@@ -8,7 +8,7 @@ from hubwire.core.errors import ConfigError, HubwireError
 from hubwire.stack.environments import sam_sections, template_path
 from hubwire.stack.needs import CONFIG
 from hubwire.stack.schemas import schemas
-from hubwire.stack.shipped import shipped
+from hubwire.stack.shipped import SHIPPED
 from hubwire.stack.template import render_template
 
 SCHEMAS = Path("schemas")
@@ -57,10 +57,8 @@ To add an environment, create `layers/config/variables.NAME.yaml` and run `hubwi
 
 def create_project(folder: Path, environment: str | None = None) -> None:
     """Write a new project without overwriting any file. An existing README.md or .gitignore is kept."""
-    root = shipped("")
-    files = {
-        path.relative_to(root): path.read_text("utf-8") for pattern in _COPIED for path in root.glob(pattern)
-    }
+    copied = [path for pattern in _COPIED for path in SHIPPED.glob(pattern)]
+    files = {path.relative_to(SHIPPED): path.read_text("utf-8") for path in copied}
     config_env = f" --config-env {environment}" if environment else ""
     files |= {
         Path(name): text.replace("{config_env}", config_env)
