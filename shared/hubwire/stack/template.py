@@ -83,32 +83,31 @@ def _too_large(project: Path, plans: list[Plan], need: str, limit: int) -> Confi
 
 
 def _generate(plans: list[Plan], syncs: list[SyncFile], has_console: Condition) -> Json:
-    parts = [
-        shared_parts(),
-        monitoring_parts(plans, syncs, has_console),
-        health_parts(plans),
-        api.api_parts(plans, has_console),
-        sync.sync_parts(syncs, has_console),
-    ]
     runs_tasks = bool(sync.on_fargate(syncs)) or any(map(needs.action_tasks, plans))
-    if runs_tasks:
-        parts.append(fargate.cluster_parts())
-    owners = {name: "the stack itself" for part in parts for name in part.resources}
+    parts = (
+        shared_parts()
+        | monitoring_parts(plans, syncs, has_console)
+        | health_parts(plans)
+        | api.api_parts(plans, has_console)
+        | sync.sync_parts(syncs, has_console)
+        | fargate.cluster_parts().only_if(runs_tasks)
+    )
+    owners = dict.fromkeys(parts.resources, "the stack itself")
     problems: list[Problem] = []
     for plan in plans:
-        parts.append(PipelineResources(plan).parts())
-        if taken := [name for name in parts[-1].resources if name in owners]:
+        own = PipelineResources(plan).parts()
+        if taken := [name for name in own.resources if name in owners]:
             message = f"gives the logical id {taken[0]}, as does {owners[taken[0]]}. Rename one."
             problems.append(plan.file.document.problem(("name",), message))
-        owners |= dict.fromkeys(parts[-1].resources, str(plan.file.path))
+        owners |= dict.fromkeys(own.resources, str(plan.file.path))
+        parts |= own
     if problems:
         raise ConfigError(*problems)
     uses_cluster = any(plan.source.needs.topics and not plan.file.lambda_settings.cluster for plan in plans)
     polls = any(plan.source.needs.schedule for plan in plans)
-    resources = {name: value for part in parts for name, value in part.resources.items()}
     # Any other stack keeps these parameters, since its deployment may already pass them.
     if polls and not needs.uses_registry(plans, syncs):
-        resources = simplified(resources, "HasSchemaRegistryUrl", "UsesGlue")
+        parts.resources = simplified(parts.resources, "HasSchemaRegistryUrl", "UsesGlue")
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Transform": "AWS::Serverless-2016-10-31",
@@ -121,8 +120,8 @@ def _generate(plans: list[Plan], syncs: list[SyncFile], has_console: Condition) 
             offers_console=bool(has_console),
         ),
         "Conditions": conditions(),
-        "Resources": resources,
-        "Outputs": {name: value for part in parts for name, value in part.outputs.items()},
+        "Resources": parts.resources,
+        "Outputs": parts.outputs,
     }
 
 
