@@ -63,8 +63,8 @@ def sync_parts(files: list[SyncFile], has_console: Condition) -> Parts:
 
     def largest(of_files: list[int], saved: int) -> Any:
         """With the console, the function must also fit the default limits of a saved sync."""
-        overall = max([*of_files, saved])
-        return overall if not of_files or overall in of_files else when(with_console, overall, max(of_files))
+        own = max(of_files, default=saved)
+        return own if own >= saved else when(has_console, saved, own)
 
     timeouts = [_needs_of_function(file)[1] for file in files]
     timeout = largest(timeouts, _SAVED_TIMEOUT)
