@@ -72,11 +72,9 @@ def _read_batch(runner: "Runner", inbox: Queue) -> bool:
     try:
         unfinished = _process(runner.runtime, bodies, runner.new_deadline(runner.timeout), runner.report)
     finally:
-        for position, message in enumerate(messages):
-            if position in unfinished:
-                inbox.hide_many({message.receipt: 0})
-            else:
-                inbox.delete_many([message.receipt])
+        kept = [messages[position].receipt for position in unfinished]
+        inbox.delete_many([message.receipt for message in messages if message.receipt not in kept])
+        inbox.hide_many(dict.fromkeys(kept, 0))
     return True
 
 
