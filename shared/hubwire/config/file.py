@@ -1,6 +1,5 @@
 """What pipeline files and sync recipes have in common."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +7,13 @@ from typing import Any, ClassVar, Self
 
 from hubwire.config.document import Document, load_document
 from hubwire.config.environments import committed_variables
+from hubwire.config.models import Identity
 from hubwire.config.reader import SettingsReader
 from hubwire.config.variables import Variables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ConfigFile(ABC):
+class ConfigFile:
     NEEDS: ClassVar[str]
 
     document: Document
@@ -36,9 +36,17 @@ class ConfigFile(ABC):
     def with_variables(self, **changes: Any) -> Self:
         return replace(self, variables=replace(self.variables, **changes))
 
+    @cached_property
+    def _identity(self) -> Identity:
+        return self.deploy_reader.read((), Identity, part=True)
+
     @property
-    @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        return self._identity.name
+
+    @property
+    def enabled(self) -> bool:
+        return self._identity.enabled
 
     @cached_property
     def source_type(self) -> str:

@@ -6,7 +6,7 @@ from typing import Self
 
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
-from hubwire.config.models import CloudEventSettings, Identity, LambdaSettings, Outline, TopicRoutes
+from hubwire.config.models import CloudEventSettings, LambdaSettings, Outline, TopicRoutes
 
 SOURCE: KeyPath = ("source", "config")
 CONNECTION: KeyPath = (*SOURCE, "connection")
@@ -36,18 +36,6 @@ class PipelineFile(ConfigFile):
     def action_blocks(self) -> list[KeyPath]:
         """Where each action is written."""
         return [("actions", index) for index in range(len(self.outline.actions or []))] or [("action",)]
-
-    @cached_property
-    def _identity(self) -> Identity:
-        return self.deploy_reader.read((), Identity, part=True)
-
-    @property
-    def name(self) -> str:
-        return self._identity.name
-
-    @property
-    def enabled(self) -> bool:
-        return self._identity.enabled
 
     @cached_property
     def topic_routes(self) -> dict[str, str]:

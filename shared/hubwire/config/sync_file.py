@@ -149,6 +149,10 @@ class SyncFile(ConfigFile):
         return schedule
 
     @property
+    def _identity(self) -> Identity:
+        return self.schedule
+
+    @property
     def has_own_environment(self) -> bool:
         """Whether a source of DataHub's SDK runs in an environment that is made for it."""
         recipe = self.recipe
@@ -156,21 +160,9 @@ class SyncFile(ConfigFile):
         return bool(on_fargate or recipe.packages or recipe.package_index)
 
     @property
-    def packages(self) -> list[str]:
+    def package_settings(self) -> Packages:
         """Reading them may fetch secrets."""
-        return self.reader.read((), Packages, part=True).packages
-
-    @property
-    def package_index(self) -> str | None:
-        return self.reader.read((), Packages, part=True).package_index
-
-    @property
-    def name(self) -> str:
-        return self.schedule.name
-
-    @property
-    def enabled(self) -> bool:
-        return self.schedule.enabled
+        return self.reader.read((), Packages, part=True)
 
     @property
     def destination(self) -> KeyPath:

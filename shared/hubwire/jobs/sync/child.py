@@ -90,17 +90,12 @@ class _RemoteDataHub:
         self.request, self.read = partial(parent.call, "request"), partial(parent.call, "read")
 
 
-class _RecipeFile(ConfigFile):
-    """A `SyncFile` needs packages that are not installed here."""
-
-    name = ""
-
-
 def main(calls: int) -> None:
     logging.basicConfig(format="%(message)s")
     parent = _Parent(calls)
     job, (document, root, variables, source_type), task = parent.start
-    file = _RecipeFile(document, root, variables)
+    # A `SyncFile` needs packages that are not installed here.
+    file = ConfigFile(document, root, variables)
     # An error travels as text, because its class may exist only in this environment.
     try:
         warnings = _check(file, source_type)

@@ -48,7 +48,7 @@ _Handlers = dict[str, Callable[..., Any]]
 
 def packages_of(file: SyncFile) -> list[str]:
     """The SDK with the extra for the source's type, unless the recipe's `packages` name the SDK."""
-    packages = file.packages
+    packages = file.package_settings.packages
     if not any(map(_NAMES_SDK.match, packages)):
         extra = f"[{file.source_type}]" if re.fullmatch(r"\w[\w-]*", file.source_type) else ""
         packages = [f"acryl-datahub{extra}=={SDK_VERSION}", *packages]
@@ -133,7 +133,7 @@ class _Child:
         redactor = file.variables.redactor
         python = ensure_environment(
             packages_of(file),
-            index=file.package_index,
+            index=file.package_settings.package_index,
             redactor=redactor,
             cwd=file.root,
             while_waiting=self._while_waiting,
