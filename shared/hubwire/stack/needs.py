@@ -187,7 +187,8 @@ def enabled_plugins(project: Path) -> list[PluginRef]:
 
 def project_plugins(project: Path) -> list[PluginSpec]:
     """The project's own plugins, for its schemas and its reference."""
-    return list(dict.fromkeys(plugin.spec for plugin in enabled_plugins(project) if not plugin.built_in))
+    specs = (plugin.spec for plugin in enabled_plugins(project) if not plugin.built_in)
+    return list({(spec.kind, spec.name, spec.cls): spec for spec in specs}.values())
 
 
 def plugin_warnings(project: Path) -> list[Problem]:
