@@ -20,7 +20,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationValueError, NewConnectionError
 from urllib3.util import parse_url
 
-from hubwire.core import __version__
+from hubwire.core import __version__, jsonio
 from hubwire.core.deadline import bounded
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.core.http import Response
@@ -186,12 +186,16 @@ class HttpClient:
         url: str,
         *,
         body: bytes | None = None,
+        json: object = None,
         headers: Mapping[str, str] | None = None,
         timeout: float = 10,
     ) -> Response:
+        """`json` is a value to send as JSON, in place of `body`."""
         parts = urlsplit(url)
         origin = origin_of(url)
         defaults = {"User-Agent": f"hubwire/{__version__}"}
+        if json is not None:
+            body, defaults["Content-Type"] = jsonio.dumps(json), "application/json"
         if parts.username:
             defaults["Authorization"] = basic_auth(
                 f"{unquote(parts.username)}:{unquote(parts.password or '')}"

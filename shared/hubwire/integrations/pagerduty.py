@@ -100,12 +100,8 @@ class PagerDutyAction(Notifier):
 
     def _enqueue(self, action: str, event: Event, **content: Any) -> None:
         keys = {"routing_key": self._config.routing_key.strip(), "dedup_key": self._dedup_key(event)}
-        response = self._services.http.request(
-            "POST",
-            f"{self._url}/v2/enqueue",
-            body=jsonio.dumps(keys | {"event_action": action} | content),
-            headers={"Content-Type": "application/json"},
-        )
+        body = keys | {"event_action": action} | content
+        response = self._services.http.request("POST", f"{self._url}/v2/enqueue", json=body)
         if response.status != 202:
             raise TransientError("The answer was not PagerDuty's 202 Accepted. Is `api_url` right?")
 

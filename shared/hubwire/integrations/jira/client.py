@@ -26,10 +26,10 @@ class JiraClient:
 
     def create(self, fields: Mapping[str, Any]) -> str:
         """Open an issue, and return its key."""
-        return str(self._post("issue", {"fields": fields}, 201)["key"])
+        return str(self._request("POST", "issue", {"fields": fields}, 201)["key"])
 
     def comment(self, key: str, document: Mapping[str, Any]) -> None:
-        self._post(f"issue/{path_segment(key)}/comment", {"body": document}, 201)
+        self._request("POST", f"issue/{path_segment(key)}/comment", {"body": document}, 201)
 
     def is_open(self, key: str) -> bool:
         """False for an issue that is done or deleted."""
@@ -71,7 +71,7 @@ class JiraClient:
     def transition(self, key: str, transition_id: str, fields: Mapping[str, Any]) -> None:
         body = {"transition": {"id": transition_id}} | ({"fields": fields} if fields else {})
         try:
-            self._post(f"issue/{path_segment(key)}/transitions", body, 204)
+            self._request("POST", f"issue/{path_segment(key)}/transitions", body, 204)
         except PermanentError as error:
             if error.http_status == 409:
                 raise TransientError(f"Someone else was changing {key} at the same time. {error}") from error
@@ -101,12 +101,9 @@ class JiraClient:
     def _get(self, path: str, **query: str) -> Any:
         return self._request("GET", f"{path}?{urlencode(query, errors='replace')}".rstrip("?"), None, 200)
 
-    def _post(self, path: str, body: Mapping[str, Any], status: int) -> Any:
-        return self._request("POST", path, jsonio.dumps(body), status)
-
-    def _request(self, method: str, path: str, body: bytes | None, status: int) -> Any:
+    def _request(self, method: str, path: str, body: Mapping[str, Any] | None, status: int) -> Any:
         url = f"{self._url}/{path}"
-        response = self._services.http.request(method, url, body=body, headers=self._headers)
+        response = self._services.http.request(method, url, json=body, headers=self._headers)
         if response.status != status:
             raise TransientError(f"The answer was not Jira's {status}. Is `url` right?")
         try:

@@ -21,7 +21,7 @@ class TableDescription:
 
 class RawTreeClient:
     def __init__(self, http: HttpClient, base_url: str, api_key: str, timeout: float) -> None:
-        self._base = base_url.rstrip("/")
+        self._base = base_url
         self._headers = {"Authorization": f"Bearer {api_key.strip()}", "Content-Type": "application/json"}
         self._timeout = timeout
         self._http = http
@@ -57,10 +57,8 @@ class RawTreeClient:
         """The reply's JSON. If the block cannot read it, the error says that it is not RawTree's."""
         # Without a database, RawTree silently takes the key's default one.
         url = self._base + path + ("" if database is None else f"?{urlencode({'database': database})}")
-        content = None if body is None else jsonio.dumps(body)
-        reply = self._http.request(
-            "POST" if body else "GET", url, body=content, headers=self._headers, timeout=self._timeout
-        )
+        method = "POST" if body else "GET"
+        reply = self._http.request(method, url, json=body, headers=self._headers, timeout=self._timeout)
         try:
             # A sampled column may hold bytes that are not UTF-8.
             yield jsonio.loads(reply.body.decode(errors="replace"))

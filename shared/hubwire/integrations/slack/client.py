@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
-from hubwire.core import jsonio
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.core.http import Response
 from hubwire.plugins.services import PluginServices
@@ -37,7 +36,7 @@ class SlackBot:
 
     def call(self, method: str, body: Mapping[str, Any]) -> dict[str, Any]:
         url, headers = f"{self._url}/{method}", self._authorization | _JSON
-        return _result(self._services.http.request("POST", url, body=jsonio.dumps(body), headers=headers))
+        return _result(self._services.http.request("POST", url, json=body, headers=headers))
 
     def member_id(self, email: str) -> str | None:
         return self._members(email.lower(), self._services.now() // _MEMBER_CACHE_SECONDS)
@@ -56,7 +55,7 @@ class SlackBot:
 
 
 def post_to_webhook(url: str, body: Mapping[str, Any], services: PluginServices) -> None:
-    response = services.http.request("POST", url, body=jsonio.dumps(body), headers=_JSON)
+    response = services.http.request("POST", url, json=body, headers=_JSON)
     if response.body.strip() != b"ok":
         _result(response)
 

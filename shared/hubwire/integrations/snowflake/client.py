@@ -13,7 +13,6 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from pydantic import Field, model_validator
 
-from hubwire.core import jsonio
 from hubwire.core.errors import TransientError
 from hubwire.core.settings import HttpUrl, StrictModel
 from hubwire.plugins.services import PluginServices
@@ -90,9 +89,8 @@ class SnowflakeClient:
             "Content-Type": "application/json",
             "Accept": "application/json",
         }
-        content = None if body is None else jsonio.dumps(body)
         response = self._services.http.request(
-            method, self._url + path, body=content, headers=headers, timeout=_TIMEOUT
+            method, self._url + path, json=body, headers=headers, timeout=_TIMEOUT
         )
         try:
             return response.status, dict(response.json())

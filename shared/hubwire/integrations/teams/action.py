@@ -10,7 +10,6 @@ from hubwire.builtin.messages.notifier import MessageSettings, Notifier
 from hubwire.config.document import KeyPath
 from hubwire.config.file import ConfigFile
 from hubwire.config.reader import SettingsReader
-from hubwire.core import jsonio
 from hubwire.core.errors import Problem
 from hubwire.core.settings import HttpUrl
 from hubwire.integrations.teams.card import teams_card
@@ -46,6 +45,5 @@ class TeamsAction(Notifier):
             "contentType": "application/vnd.microsoft.card.adaptive",
             "content": teams_card(message),
         }
-        content = jsonio.dumps({"type": "message", "attachments": [attachment]})
-        headers = {"Content-Type": "application/json"}
-        self._services.http.request("POST", self._config.webhook_url, body=content, headers=headers)
+        content = {"type": "message", "attachments": [attachment]}
+        self._services.http.request("POST", self._config.webhook_url, json=content)
