@@ -153,6 +153,11 @@ def escape_urn_part(text: str) -> str:
     return text.replace(",", "%2C").replace("(", "%28").replace(")", "%29").replace("\u241f", "%E2%90%9F")
 
 
+def platform_info(name: str, title: str, kind: str) -> Aspect:
+    """A `dataPlatformInfo` for a platform whose names have dots between their parts."""
+    return {"name": name, "displayName": title, "type": kind, "datasetNameDelimiter": "."}
+
+
 def schema_of(name: str, platform: str, fields: list[Aspect]) -> Aspect:
     """A `schemaMetadata` that is the same on every run."""
     return {

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from hubwire.catalog.facts import keep_existing
 from hubwire.catalog.ledger import AT_ONCE
-from hubwire.core.aspects import Proposal
+from hubwire.core.aspects import Proposal, platform_info
 from hubwire.core.errors import PermanentError, TransientError
 from hubwire.core.parallel import chunks
 from hubwire.core.settings import HttpUrl, OneOrMore
@@ -30,12 +30,7 @@ log = logging.getLogger("hubwire")
 
 T = TypeVar("T")
 
-_PLATFORM_INFO = {
-    "name": "gravitino",
-    "displayName": "Gravitino",
-    "type": "OTHERS",
-    "datasetNameDelimiter": ".",
-}
+_PLATFORM_INFO = platform_info("gravitino", "Gravitino", "OTHERS")
 
 
 class GravitinoSource:

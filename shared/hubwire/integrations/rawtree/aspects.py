@@ -8,7 +8,7 @@ from typing import Any
 
 from hubwire.catalog.facts import keep_existing, keep_field_annotations, keep_other_fields
 from hubwire.clients.http import path_segment
-from hubwire.core.aspects import Proposal, ProposalKind, escape_urn_part, schema_of
+from hubwire.core.aspects import Proposal, ProposalKind, escape_urn_part, platform_info, schema_of
 from hubwire.integrations.rawtree.client import TableDescription
 from hubwire.integrations.rawtree.sampling import Sample
 from hubwire.integrations.rawtree.settings import PLATFORM, RawTreeSettings
@@ -47,12 +47,7 @@ class Aspects:
         return f"{self.dataset_prefix(database)}{escape_urn_part(table)},{self._settings.env})"
 
     def platform(self) -> list[Proposal]:
-        info = {
-            "name": "rawtree",
-            "displayName": "RawTree",
-            "type": "RELATIONAL_DB",
-            "datasetNameDelimiter": ".",
-        }
+        info = platform_info("rawtree", "RawTree", "RELATIONAL_DB")
         return [Proposal(PLATFORM, "dataPlatformInfo", info, merge=keep_existing)]
 
     def database(self, name: str) -> list[Proposal]:
