@@ -44,15 +44,12 @@ class Mirror:
 
     def alive(self, refs: Iterable[Ref]) -> list[Ref]:
         """Those that have an entity of their own, and are not dropped."""
-        notes = self.notes(filter(self.urns.is_own, refs))
-        return [ref for ref, note in notes.items() if _is_alive(ref, note)]
+        return list(self._live_notes(refs))
 
     def known(self, refs: Iterable[Ref]) -> Ref | None:
         """The first ref whose note has exactly its names. Every split of a dotted name has the same URN."""
-        for ref, note in self.notes(filter(self.urns.is_own, refs)).items():
-            if _is_alive(ref, note) and note["names"] == list(ref.names):
-                return ref
-        return None
+        notes = self._live_notes(refs)
+        return next((ref for ref, note in notes.items() if note["names"] == list(ref.names)), None)
 
     def descendants(self, roots: list[Ref], *, excluding: Container[str] = ()) -> list[Ref]:
         """The live, unmapped objects at or under `roots`, according to DataHub's search index."""
@@ -85,6 +82,10 @@ class Mirror:
         # The deepest first: while a parent is alive, a retry still looks under it.
         return [removal_of(self.urns.urn(ref)) for ref in sorted(own, key=lambda ref: -len(ref.ancestors))]
 
+    def _live_notes(self, refs: Iterable[Ref]) -> dict[Ref, Note]:
+        notes = self.notes(filter(self.urns.is_own, refs)).items()
+        return {ref: note for ref, note in notes if note.get("kind") == ref.kind and not note.get("dropped")}
+
     def _search(self) -> Iterator[str]:
         scope, after = Scope(list(PROPERTIES), {"platform": [PLATFORM]}), None
         while True:
@@ -92,7 +93,3 @@ class Mirror:
             yield from urns
             if after is None:
                 return
-
-
-def _is_alive(ref: Ref, note: Note) -> bool:
-    return note.get("kind") == ref.kind and not note.get("dropped")

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 from hubwire.core.aspects import escape_urn_part
@@ -125,9 +124,8 @@ class GravitinoReader:
         while level:
             yield from level
             parents = [ref for ref in level if len(ref.names) < 4 or ref.kind == "model"]
-            level = list(
-                chain.from_iterable(self.map(children, list(filter(self._settings.selects, parents))))
-            )
+            selected = list(filter(self._settings.selects, parents))
+            level = [child for listing in self.map(children, selected) for child in listing]
 
     def _state(self, ref: Ref) -> dict[str, Any] | None:
         return self._call(partial(self._client.load, ref))

@@ -94,14 +94,14 @@ class GravitinoSettings(StrictModel):
         names = ref.names
         return (
             (not self.metalakes or names[0] in self.metalakes)
-            and (not (self.catalogs and names[1:]) or bool(_spellings(ref) & set(self.catalogs)))
+            and (not (self.catalogs and names[1:]) or any(name in self.catalogs for name in _spellings(ref)))
             and (len(names) < 4 or self.tables.holds(str(Ref(ref.kind, names[:4]))))
         )
 
     def mapping_of(self, ref: Ref) -> Mapped | None:
-        spellings = sorted(_spellings(ref), key=len, reverse=True) if ref.names[1:] else []
-        return next((self.mapped[name] for name in spellings if name in self.mapped), None)
+        return next((self.mapped[name] for name in _spellings(ref) if name in self.mapped), None)
 
 
-def _spellings(ref: Ref) -> set[str]:
-    return {ref.names[1], ".".join(ref.names[:2])}
+def _spellings(ref: Ref) -> list[str]:
+    """The names that a setting may give its catalog, the more exact first."""
+    return [".".join(ref.names[:2]), ref.names[1]] if ref.names[1:] else []
