@@ -122,14 +122,13 @@ class Scheduler:
     def _start_waiting(self) -> None:
         while waiting := self._next(self._entries()):
             request = self._read(waiting.urn)
-            is_new = not (request.ended or request.running)
-            if is_new and request.cancelled:
+            if request.ended or request.running:
+                self._forget(waiting.urn, only_waiting=True)
+            elif request.cancelled:
                 self._end(request, "CANCELLED", "The request was cancelled before it began.")
-            elif is_new:
-                if (entry := self._take_slot(waiting)) and not self._run_task(entry, request):
-                    return
-                continue
-            self._forget(waiting.urn, only_waiting=True)
+                self._forget(waiting.urn, only_waiting=True)
+            elif (entry := self._take_slot(waiting)) and not self._run_task(entry, request):
+                return
 
     def _next(self, entries: Entries) -> Entry | None:
         waiting = [entry for entry in entries.values() if entry.started_at is None]
