@@ -104,9 +104,6 @@ class GravitinoSource:
     gone = None
     """`read` proposes the removals, because only DataHub knows what the action has mirrored."""
 
-    def close(self, *, succeeded: bool) -> None:
-        """It keeps no state of its own."""
-
     def _has_metalake(self, root: Ref) -> bool:
         """With authorization on, a metalake that does not exist gives 403, as one without this user does."""
         try:

@@ -89,9 +89,6 @@ class RawTreeSource:
         removal = self._settings.stateful_ingestion
         return removal.fail_safe_threshold if removal.enabled and removal.remove_stale_metadata else None
 
-    def close(self, *, succeeded: bool) -> None:
-        """It keeps no state of its own."""
-
     def _call(self, request: Callable[..., T], *arguments: str) -> T:
         return self._run.call("RawTree", partial(request, *arguments), "`api_key`")
 
