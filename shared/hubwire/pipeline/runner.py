@@ -69,7 +69,7 @@ class Runner:
 
     def retry_all_parked(self) -> None:
         queue = self.runtime.stores.retry
-        self.refuse_if_halted()
+        self.runtime.control.refuse_if_halted()
         self._wake_alerts()
         queue.make_all_due()
         tried: set[str] = set()
@@ -91,6 +91,7 @@ class Runner:
 
     def read_source(self) -> None:
         self.runtime.versions.note()
+        self.runtime.control.refuse_if_halted()
         self.runtime.plan.source.read(self)
         if not self.dry_run:
             self._count_parked()
@@ -182,9 +183,6 @@ class Runner:
         finally:
             del attempt.counts[Outcome.PARKED]
             self.report.add(attempt)
-
-    def refuse_if_halted(self) -> None:
-        self.runtime.control.refuse_if_halted()
 
     def new_deadline(self, seconds: float, patience: float = math.inf) -> Deadline:
         self._deadline = Deadline(seconds, self.runtime.clock, patience=patience)

@@ -52,7 +52,6 @@ class HttpEventSource(EventSource):
         """Read what the api function, or `hubwire serve`, has queued."""
         name, clock = runner.runtime.name, runner.runtime.clock
         inbox = runner.inbox(name)
-        runner.refuse_if_halted()
         runner.tell(f"{name}: reading its inbox.")
         busy_at = clock.monotonic()
         while not runner.interrupted:

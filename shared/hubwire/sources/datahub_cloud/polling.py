@@ -115,7 +115,6 @@ def poll_scheduled(request: PollRequest, topics: list[str]) -> PollResult:
 
 def poll_locally(runner: Runner, topics: list[str]) -> None:
     runtime = runner.runtime
-    runner.refuse_if_halted()
     for topic in topics if runner.dry_run else []:
         if position := Positions(runner.saved_state(), runtime.name).get(topic):
             Positions(runtime.consumer_state, runtime.name).set(topic, position)

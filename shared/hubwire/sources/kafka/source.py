@@ -57,7 +57,6 @@ class KafkaEventSource(EventSource):
         topics = list(runner.runtime.plan.routes.values())
         if not topics:
             raise ConfigError(without_topics(runner.runtime.plan))
-        runner.refuse_if_halted()
         connection = KafkaConnection(self.file, runner.environment)
         settings = connection.consumer_settings()
         earliest = runner.from_beginning or self.file.starts_at_earliest

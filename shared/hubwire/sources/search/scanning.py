@@ -61,7 +61,6 @@ def scan_scheduled(request: PollRequest, settings: SearchSource, page_size: int)
 
 def scan_locally(runner: "Runner", settings: SearchSource, page_size: int) -> None:
     runtime = runner.runtime
-    runner.refuse_if_halted()
     scanner = Scanner(runtime, settings, page_size)
     scanner.begin(at_once=True)
     if scanner.scan.pages:
