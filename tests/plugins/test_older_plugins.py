@@ -95,7 +95,7 @@ def test_a_name_that_fits_a_newer_hook_stays_the_plugins_own(project, sqlite_pip
 
 def test_nothing_newer_is_taken_from_a_plugin_without_hubwire_api():
     def described(cls):
-        return vars(PluginSpec.of(ACTION, "older", cls, built_in=False)) | dict.fromkeys(
+        return PluginSpec.of(ACTION, "older", cls, built_in=False)._asdict() | dict.fromkeys(
             ("cls", "config", "ignored")
         )
 
