@@ -14,7 +14,7 @@ from hubwire.core.errors import DecodeError
 from hubwire.core.event import CHANGE_LOG
 from hubwire.core.outcome import Outcome
 from hubwire.decode.bodies import PLATFORM_EVENTS, Decoded, normalize, platform_event
-from hubwire.decode.filter import BuiltInFilter
+from hubwire.decode.filter import BuiltInFilter, searchable_texts
 
 _PRIMITIVES = frozenset({"string", "long", "int"})
 _MAPS = frozenset({"properties", "headers"})
@@ -27,8 +27,6 @@ _CHANGE_LOG_START = re.compile(
     r'"entityUrn":\{"string":"(?P<entityUrn>[^"\\]*)"\},"entityKeyAspect":null,'
     r'"changeType":"(?P<changeType>\w+)","aspectName":\{"string":"(?P<aspectName>\w+)"\},'
 )
-_SEARCHABLE = re.compile(r"[ !#-\[\]-~]*")
-"""Printable ASCII without a quote or a backslash, which is written the same at any depth of JSON."""
 _HIDING_ESCAPE = re.compile(r"\\[u/]")
 
 
@@ -36,15 +34,10 @@ class AvroJsonDecoder:
     def __init__(self, screens: Sequence[BuiltInFilter]) -> None:
         self.screens = screens
         self._searches = {
-            name: [
-                [f'"{text}' for text in choices]
-                for screen in screens
-                for choices in screen.required_texts(event_type)
-                if all(map(_SEARCHABLE.fullmatch, choices))
-            ]
+            name: [texts for texts in searchable_texts(screens, event_type) if all(map(str.isascii, texts))]
             for name, event_type in PLATFORM_EVENTS.items()
         }
-        """By a platform event's name: one that passes holds a text of each list, unless it has an escape."""
+        """By a platform event's name. Only ASCII is written the same at any depth of JSON."""
 
     def decode(self, text: object) -> Decoded | Outcome:
         if not isinstance(text, str):

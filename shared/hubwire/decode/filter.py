@@ -1,5 +1,6 @@
 """What a built-in filter tells the decoder, so that most records are dropped before they are decoded."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 
@@ -22,3 +23,16 @@ class BuiltInFilter(Protocol):
 
     def may_concern(self, known: dict[str, Any]) -> bool:
         """False only if `accepts` is false for every change of an entity that has these fields."""
+
+
+def searchable_texts(screens: Iterable[BuiltInFilter], event_type: str) -> list[list[str]]:
+    """An event that passes holds one text of each list, unless it has a `\\u` or `\\/` escape.
+
+    There is no closing quote, because in JSON that is nested in a string a backslash comes first.
+    """
+    return [
+        [f'"{text}' for text in choices]
+        for screen in screens
+        for choices in screen.required_texts(event_type)
+        if all(text.isprintable() and '"' not in text and "\\" not in text for text in choices)
+    ]

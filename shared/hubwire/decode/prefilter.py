@@ -15,7 +15,7 @@ from hubwire.core.record import Record
 from hubwire.decode import framing
 from hubwire.decode.decoder import Decoder
 from hubwire.decode.envelope import END_AT, match_header
-from hubwire.decode.filter import BuiltInFilter
+from hubwire.decode.filter import BuiltInFilter, searchable_texts
 from hubwire.decode.layout import Layout
 
 Test = Callable[[str], bool]
@@ -200,17 +200,8 @@ def _platform_event_test(frame: bytes, layout: Layout, screens: Sequence[BuiltIn
 
 
 def _searches(screens: Sequence[BuiltInFilter], event_type: str) -> list[list[tuple[bytes, int]]]:
-    """An event that passes holds one text of each list, unless it has a `\\u` or `\\/` escape.
-
-    There is no closing quote, because in JSON that is nested in a string a backslash comes first.
-    """
+    """Each text with its rarest byte."""
     return [
-        [_with_rarest_byte(f'"{text}'.encode()) for text in choices]
-        for screen in screens
-        for choices in screen.required_texts(event_type)
-        if all(text.isprintable() and '"' not in text and "\\" not in text for text in choices)
+        [(text, min(text, key=_USUAL_WORDS.count)) for text in map(str.encode, choices)]
+        for choices in searchable_texts(screens, event_type)
     ]
-
-
-def _with_rarest_byte(text: bytes) -> tuple[bytes, int]:
-    return text, min(text, key=_USUAL_WORDS.count)
