@@ -1,8 +1,7 @@
 """Stands between the engine and an action, so that each recipient ends in its alert's present state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hubwire.core.errors import TransientError
 from hubwire.core.event import Event
@@ -13,17 +12,20 @@ from hubwire.pipeline.steps import refuse_async
 from hubwire.plugins.services import PluginServices
 from hubwire.stores.base import Value
 
+Act = Callable[[Event], Any]
+Flush = Callable[[], Any]
+
 _OVERTAKEN = "The alert was resolved while its firing was being delivered. The retry resolves it there."
 
 
-@dataclass(frozen=True)
-class _Call:
-    """An event that was given to the action, for the delivery `delivery_id`."""
+class _Call(NamedTuple):
+    """An event to give to the action, for the delivery `delivery_id`."""
 
     recipient: Recipient
     event: Event
     delivery_id: str
-    told_before: int
+    notified: Value
+    """The recipient's state when the delivery began."""
 
 
 class GuardedAction:
@@ -31,8 +33,8 @@ class GuardedAction:
         self,
         store: AlertStore,
         services: PluginServices,
-        act: Callable[[Event], Any],
-        flush: Callable[[], Any] | None,
+        act: Act,
+        flush: Flush | None,
         resolution_follows: Callable[[Change, str, str], bool],
     ) -> None:
         self._store = store
@@ -44,11 +46,9 @@ class GuardedAction:
         """The calls that end with the flush, and whether each is confirmed by it alone."""
 
     def act(self, event: Event) -> bool:
-        change = event.meta["alert"]
         recipient = Recipient(self._store, self._services.action, event)
-        if change["state"] == FIRING:
-            return self._fire(recipient, event)
-        return self._end_open(recipient, event, recipient.read())
+        delivery = _Call(recipient, event, event.id, recipient.read())
+        return self._fire(delivery) if event.meta["alert"]["state"] == FIRING else self._end_open(delivery)
 
     def flush(self) -> None:
         assert self._flush is not None
@@ -68,8 +68,9 @@ class GuardedAction:
         if any(by_flush and call.delivery_id in failed for call, by_flush in held):
             raise TransientError(_OVERTAKEN)
 
-    def _fire(self, recipient: Recipient, event: Event) -> bool:
-        change, notified = event.meta["alert"], recipient.read()
+    def _fire(self, delivery: _Call) -> bool:
+        recipient, event, _, notified = delivery
+        change = event.meta["alert"]
         firing_id = change["id"]
         # A firing and its resolution in one batch are both delivered, in order.
         follows = self._resolution_follows(change, self._services.action, recipient.identity)
@@ -81,11 +82,11 @@ class GuardedAction:
             if notified["sending"] == firing_id and firing_id not in notified["open"]:
                 # An earlier try may have reached the destination after the resolution did.
                 ending = change | {"change": notified["told"]}
-                ended = self._end(recipient, event, change, ending, notified)
+                ended = self._end(delivery, change, ending)
                 recipient.change(lambda value: _without_sending(value, firing_id) if ended else {})
                 return ended
             return True
-        ended = self._end_open(recipient, event, notified)
+        ended = self._end_open(delivery)
         # Stored before the alert is read again: either this sees a resolution, or that sees this recipient.
         recipient.change(lambda value: {"open": {firing_id: change} | value["open"], "sending": firing_id})
         if not is_current():
@@ -98,38 +99,36 @@ class GuardedAction:
             # It is the first that this recipient hears of the alert.
             event = event.replace(meta=event.meta | {"alert": change | {"reminder": 0}})
         try:
-            return self._send(_Call(recipient, event, event.id, notified["told"])) and ended
+            return self._send(delivery._replace(event=event)) and ended
         except Exception:
             recipient.change(
                 lambda value: _without_sending(value, firing_id) if firing_id in value["open"] else {}
             )
             raise
 
-    def _end_open(self, recipient: Recipient, delivery: Event, notified: Value) -> bool:
+    def _end_open(self, delivery: _Call) -> bool:
         """Resolve the recipient's earlier open firings, except those that the pending flush resolves."""
-        change = delivery.meta["alert"]
+        change = delivery.event.meta["alert"]
         ending = {
             call.event.meta["alert"]["id"]
             for call, _ in self._held
-            if call.event.meta["alert"]["state"] == RESOLVED and call.recipient.key == recipient.key
+            if call.event.meta["alert"]["state"] == RESOLVED and call.recipient.key == delivery.recipient.key
         }
-        firings = [firing for firing in open_before(notified, change) if firing["id"] not in ending]
-        results = [self._end(recipient, delivery, firing, change, notified) for firing in firings]
+        firings = [firing for firing in open_before(delivery.notified, change) if firing["id"] not in ending]
+        results = [self._end(delivery, firing, change) for firing in firings]
         return all(results)
 
-    def _end(
-        self, recipient: Recipient, delivery: Event, firing: Change, change: Change, notified: Value
-    ) -> bool:
+    def _end(self, delivery: _Call, firing: Change, change: Change) -> bool:
         """Send a firing's resolution: the delivery itself, or a stand-in for one that has not arrived."""
-        event = delivery
+        event = delivery.event
         if (change["id"], change["state"]) != (firing["id"], RESOLVED):
             number = max(change["change"] - 1, firing["change"])
             resolution = firing | {"state": RESOLVED, "reminder": 0, "change": number}
-            meta = delivery.meta | {"alert": resolution}
-            event = delivery.replace(meta=meta, id=json_hash([delivery.id, firing["id"]]))
+            meta = event.meta | {"alert": resolution}
+            event = event.replace(meta=meta, id=json_hash([event.id, firing["id"]]))
             if last := self._store.get(firing["key"]).events.get(RESOLVED):
                 event = event.replace(event_type=last["event_type"], body=last["event"])
-        return self._send(_Call(recipient, event, delivery.id, notified["told"]))
+        return self._send(delivery._replace(event=event))
 
     def _send(self, call: _Call) -> bool:
         result = self._act(call.event)
@@ -149,7 +148,7 @@ class GuardedAction:
             if change["state"] == FIRING:
                 return firing_id not in value["open"]
             # With a flush, this batch's own firing is confirmed between the call and now.
-            return not self._flush and firing_id in value["open"] and value["told"] != call.told_before
+            return not self._flush and firing_id in value["open"] and value["told"] != call.notified["told"]
 
         def confirmed(value: Value) -> Value:
             if crossed(value):
