@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hubwire.builtin.expressions.compiled import compile_expression
 from hubwire.core import jsonio
@@ -16,7 +16,7 @@ from hubwire.core.event import Event
 from hubwire.core.failed_record import is_millis
 from hubwire.core.parallel import in_order
 from hubwire.pipeline.alerts import machine
-from hubwire.pipeline.alerts.guard import GuardedAction
+from hubwire.pipeline.alerts.guard import Act, Flush, GuardedAction
 from hubwire.pipeline.alerts.machine import FIRING, RESOLVED, Alert, AlertTiming, Change, Verdict
 from hubwire.pipeline.alerts.recipients import Recipients, identity
 from hubwire.pipeline.alerts.store import envelope
@@ -33,6 +33,19 @@ if TYPE_CHECKING:
 MAX_KEY = 2000
 _FIRINGS_KEPT = 10_000
 """The largest number of records in a batch."""
+
+
+class JudgedItem(NamedTuple):
+    item: BatchItem
+    original: Event
+    event: Event
+    """After the transformers."""
+    key: str
+    verdict: Verdict
+
+    @property
+    def entity(self) -> str:
+        return self.original.key
 
 
 @dataclass
@@ -73,11 +86,12 @@ class AlertGate:
         """Apply each event to its alert. `prepared` becomes the event to announce, or None."""
         judged = []
         for item in items:
-            event, firing = item.prepared, None
+            original, event, firing = item.event, item.prepared, None
+            assert original is not None
             assert event is not None
             try:
                 if result := self.judge(item):
-                    judged.append((item, event, *result))
+                    judged.append(JudgedItem(item, original, event, *result))
                     firing = result[1].firing
                 else:
                     self._note(item, "`firing` is undefined, so the event says nothing")
@@ -89,10 +103,10 @@ class AlertGate:
         if self.policy:
             self.policy.observe(judged)
         else:
-            by_key: dict[str, list[tuple[BatchItem, Verdict]]] = {}
-            for item, _, key, verdict in judged:
-                by_key.setdefault(key, []).append((item, verdict))
-            list(in_order(self._apply, by_key.items(), self._runtime.stores.concurrency))
+            by_key: dict[str, list[JudgedItem]] = {}
+            for entry in judged:
+                by_key.setdefault(entry.key, []).append(entry)
+            list(in_order(self._apply, by_key.values(), self._runtime.stores.concurrency))
         for item, *_ in judged:
             change = item.prepared.meta.get("alert") if item.prepared and not item.failure else None
             if change and change["state"] == FIRING:
@@ -135,9 +149,7 @@ class AlertGate:
         waiting = dict(unsent.items.get(action, {}))
         return list((waiting | self._recipients.who_heard(change, action)).values())
 
-    def guard(
-        self, services: PluginServices, act: Callable[[Event], Any], flush: Callable[[], Any] | None
-    ) -> tuple[Callable[[Event], Any], Callable[[], Any] | None]:
+    def guard(self, services: PluginServices, act: Act, flush: Flush | None) -> tuple[Act, Flush | None]:
         if not self.hears_changes(services.action):
             return act, flush
         guarded = GuardedAction(self.store, services, act, flush, self._resolution_follows)
@@ -195,16 +207,14 @@ class AlertGate:
                     return None
             raise PermanentError(f"alert.{setting}: {error}") from None
 
-    def _apply(self, group: tuple[str, list[tuple[BatchItem, Verdict]]]) -> None:
-        key, verdicts = group
-        for item, verdict in verdicts:
-            event = item.prepared
-            assert event is not None
+    def _apply(self, entries: list[JudgedItem]) -> None:
+        for entry in entries:
+            item, _, event, key, verdict = entry
             step = partial(
                 machine.observe, verdict=verdict, timing=self._timing, now=self._runtime.clock.now()
             )
             try:
-                alert = self.store.change(key, step, partial(_events_to_keep, item, verdict)).alert
+                alert = self.store.change(key, step, partial(_events_to_keep, entry)).alert
             except PermanentError as error:
                 item.failure = failure_of("alert", error, self._runtime.redactor)
                 continue
@@ -227,10 +237,8 @@ def _firing_of(change: Change) -> tuple[str, str]:
     return change["key"], change["id"]
 
 
-def _events_to_keep(item: BatchItem, verdict: Verdict, alert: Alert) -> dict[str, Any]:
+def _events_to_keep(entry: JudgedItem, alert: Alert) -> dict[str, Any]:
     """A firing event is kept as it was decoded, since a reminder takes it through the transformers again."""
-    assert item.event is not None
-    assert item.prepared is not None
-    if verdict.firing:
-        return {FIRING: envelope(item.event)}
-    return {RESOLVED: envelope(item.prepared.replace(meta={}))} if alert.caused_by(verdict.event_id) else {}
+    if entry.verdict.firing:
+        return {FIRING: envelope(entry.original)}
+    return {RESOLVED: envelope(entry.event.replace(meta={}))} if alert.caused_by(entry.original.id) else {}

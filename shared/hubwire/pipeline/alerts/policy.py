@@ -11,7 +11,7 @@ import logging
 from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hubwire.core.event import Event
 from hubwire.core.failed_record import FailedRecord
@@ -19,7 +19,8 @@ from hubwire.core.parallel import chunks, in_order
 from hubwire.core.scan import scan_record
 from hubwire.pipeline.alerts import machine
 from hubwire.pipeline.alerts.digests import Digests
-from hubwire.pipeline.alerts.machine import FIRING, OUT_OF_SCOPE, RESOLVED, Alert, AlertTiming, Verdict
+from hubwire.pipeline.alerts.gate import JudgedItem
+from hubwire.pipeline.alerts.machine import FIRING, OUT_OF_SCOPE, RESOLVED, Alert, AlertTiming
 from hubwire.pipeline.alerts.scan_log import ScanLog, ScanSummary
 from hubwire.pipeline.alerts.store import StoredAlert, envelope, json_hash
 from hubwire.pipeline.alerts.times import time_of
@@ -36,19 +37,6 @@ log = logging.getLogger("hubwire")
 
 _FOR_ROUTING = ("alert", "verdict", "listing")
 _LETTERS_PER_STEP = 100
-
-
-class JudgedItem(NamedTuple):
-    item: BatchItem
-    event: Event
-    """After the transformers."""
-    key: str
-    verdict: Verdict
-
-    @property
-    def entity(self) -> str:
-        assert self.item.event is not None
-        return self.item.event.key
 
 
 class PolicyAlerts:
@@ -79,9 +67,9 @@ class PolicyAlerts:
         """Whether the action gets only alerts' changes. The others get every verdict, or send digests."""
         return action not in self._digest_actions and action not in self._verdict_actions
 
-    def observe(self, verdicts: list[tuple[BatchItem, Event, str, Verdict]]) -> None:
+    def observe(self, judged: list[JudgedItem]) -> None:
         """Apply the verdicts. `prepared` becomes the event to route, or None if no action needs it."""
-        if not (judged := list(map(JudgedItem._make, verdicts))):
+        if not judged:
             return
         scan = self._scans.begin(max(entry.verdict.time for entry in judged))
         by_key: dict[str, list[JudgedItem]] = {}
@@ -236,7 +224,7 @@ class PolicyAlerts:
     def _prepare(self, entries: list[JudgedItem], alert: Alert, scan: ScanSummary) -> None:
         """If entities share an alert key, only the one that opened the alert announces its changes."""
         for entry in entries:
-            item, event, key, verdict = entry
+            item, _, event, key, verdict = entry
             meta: dict[str, Any] = {}
             is_own = alert.entity in ("", entry.entity)
             if is_own and (changes := alert.unqueued):
@@ -271,9 +259,8 @@ class PolicyAlerts:
 
 
 def _events_to_keep(entry: JudgedItem, alert: Alert) -> dict[str, Any]:
-    assert entry.item.event is not None
     if alert.state == RESOLVED:
         return {RESOLVED: envelope(entry.event.replace(meta={}))}
     if alert.entity != entry.entity:
         return {}
-    return {FIRING: envelope(entry.item.event), "about": about(entry.event)}
+    return {FIRING: envelope(entry.original), "about": about(entry.event)}

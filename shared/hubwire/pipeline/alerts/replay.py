@@ -4,12 +4,12 @@ A replay therefore reads twice: a survey up to the present finds each alert's ne
 pass applies those that lie in the period.
 """
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hubwire.core.errors import ConfigError, PermanentError
 from hubwire.core.event import Event
 from hubwire.pipeline.alerts.gate import AlertGate
+from hubwire.pipeline.alerts.guard import Act, Flush
 from hubwire.pipeline.alerts.machine import FIRING, PENDING, RESOLVED, Verdict
 from hubwire.pipeline.alerts.store import LIFETIME, json_hash
 from hubwire.pipeline.alerts.times import time_of
@@ -55,9 +55,7 @@ class ReplayGate(AlertGate):
             if key and not item.prepared and self.store.get(key).alert.state == PENDING:
                 self.set_aside[item.id] = "pending"
 
-    def guard(
-        self, services: PluginServices, act: Callable[[Event], Any], flush: Callable[[], Any] | None
-    ) -> tuple[Callable[[Event], Any], Callable[[], Any] | None]:
+    def guard(self, services: PluginServices, act: Act, flush: Flush | None) -> tuple[Act, Flush | None]:
         def noting(event: Event) -> Any:
             self.called.add(event.id)
             return act(event)
