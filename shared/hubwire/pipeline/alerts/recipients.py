@@ -74,12 +74,8 @@ class Recipients:
 
     def keep(self, action: str, event: Event, handle: Any) -> None:
         def with_handle(value: Value) -> Value:
-            closed = [name for name in value["handles"] if name not in value["open"]]
-            kept = {
-                name: old
-                for name, old in value["handles"].items()
-                if name not in closed[:-_CLOSED_HANDLES_KEPT]
-            }
+            dropped = [name for name in value["handles"] if name not in value["open"]][:-_CLOSED_HANDLES_KEPT]
+            kept = {name: old for name, old in value["handles"].items() if name not in dropped}
             return {"handles": kept | {event.meta["alert"]["id"]: handle}}
 
         if "alert" in event.meta:
