@@ -187,7 +187,7 @@ def _entry_points(kind: PluginKind, name: str) -> dict[str, str]:
         return {}
     from importlib.metadata import entry_points
 
-    groups = (f"datahub_actions.{kind.name}.plugins", kind.entry_point_group)
+    groups = (f"datahub_actions.{kind.name}.plugins", f"hubwire.{kind.name.replace(' ', '_')}s")
     installed = {point.name: point.value for group in groups for point in entry_points(group=group)}
     installed |= _DAEMON_TRANSFORMERS if kind is TRANSFORMER else {}
     return installed

@@ -14,7 +14,6 @@ from hubwire.core.aspects import PIPELINE_RUN
 from hubwire.core.deadline import current_clock, pause
 from hubwire.core.event import Event
 from hubwire.core.names import slug
-from hubwire.core.redaction import Redactor
 from hubwire.core.sync_run import SyncRun
 from hubwire.plugins.contract import DataHub, PluginState
 from hubwire.plugins.state import StoredState
@@ -45,6 +44,8 @@ class PluginServices:
         self._http = http
         self._run = run
         self.dry_run = dry_run
+        self.redactor = file.variables.redactor
+        self.locate = file.locate
         self.is_replay = False
         self.show_preview: Callable[[str], None] = lambda text: print(f"{text}\n", end="", flush=True)
         """Takes what a dry run would send. One write keeps the lines of two threads apart."""
@@ -130,10 +131,6 @@ class PluginServices:
         return PIPELINE_RUN + "/".join(filter(None, [slug(self.pipeline), self.own_name]))
 
     @property
-    def redactor(self) -> Redactor:
-        return self._file.variables.redactor
-
-    @property
     def folders(self) -> list[Path]:
         return self._file.folders
 
@@ -151,9 +148,6 @@ class PluginServices:
         if self._old_journals is None:
             self._old_journals = old_journal.find(self.store, self._file, dry_run=self.dry_run)
         return self._old_journals
-
-    def locate(self, name: str | None) -> str | None:
-        return self._file.locate(name)
 
     def tasks(self, module: str, environment: Mapping[str, str]) -> "Ecs | LocalTasks":
         """What runs an action's tasks. The arguments are for local processes: ECS has its task definition."""

@@ -35,10 +35,6 @@ class PluginKind:
     first_api: int = 1
     """The version of the contract in which a user could first write this kind."""
 
-    @property
-    def entry_point_group(self) -> str:
-        return f"hubwire.{self.name.replace(' ', '_')}s"
-
 
 class Hooks(NamedTuple):
     """The optional parts of a constructed plugin. They may depend on its settings."""
