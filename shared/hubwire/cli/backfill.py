@@ -12,7 +12,7 @@ from hubwire.cli.session import print_json, print_text, progress_bar
 from hubwire.cli.targets import ActionName, Apply, CommonOptions, PipelinePath
 from hubwire.core.errors import HubwireError
 from hubwire.core.plurals import count
-from hubwire.jobs.backfill import Backfill, BackfillCounts, actions_for
+from hubwire.jobs.backfill import Backfill, actions_for
 from hubwire.pipeline.plan import Plan, plan_pipeline
 from hubwire.pipeline.planned_action import PlannedAction
 from hubwire.stores.base import State
@@ -82,23 +82,21 @@ def _run_action(
     options: _BackfillOptions, plan: Plan, action: PlannedAction, state: State, mode: Mode, restart: bool
 ) -> int:
     """Return how many entities failed."""
-    counts, printer = BackfillCounts(), _Printer(options)
+    printer = _Printer(options)
     max_entities = options.max_changes if options.apply else math.inf
-    job = Backfill(
-        plan, state, counts, WriteOptions(mode, not options.apply, max_entities, printer.show), action
-    )
+    job = Backfill(plan, state, WriteOptions(mode, not options.apply, max_entities, printer.show), action)
     try:
         with progress_bar("entities") as advance:
-            counts.on_progress = lambda: advance(counts.examined, None)
-            job.run(restart=restart)
+            for examined in job.run(restart=restart):
+                advance(examined, None)
     except CapReachedError:
         cap = count(options.max_changes, "entity", "entities")
         message = f"Stopped at the cap of {cap}. Run it again to go on, or raise --max-changes."
         raise HubwireError(message) from None
     finally:
         subject = {"pipeline": plan.file.name} | ({"action": action.name} if action.named else {})
-        _summarize(options, subject, counts, printer.changes)
-    return counts.failed
+        _summarize(options, subject, job, printer.changes)
+    return job.failed
 
 
 class _Printer:
@@ -131,16 +129,14 @@ def print_change(change: FactChange, *, as_json: bool) -> None:
         print_text(in_words(change))
 
 
-def _summarize(
-    options: _BackfillOptions, subject: dict[str, str], counts: BackfillCounts, changes: int
-) -> None:
+def _summarize(options: _BackfillOptions, subject: dict[str, str], job: Backfill, changes: int) -> None:
     if options.as_json:
-        totals = {"examined": counts.examined, "changes": changes, "failed": counts.failed}
-        print_json({**subject, "applied": options.apply, "resumed": counts.resumed, **totals})
+        totals = {"examined": job.examined, "changes": changes, "failed": job.failed}
+        print_json({**subject, "applied": options.apply, "resumed": job.resumed, **totals})
         return
-    resumed = " after an earlier run" if counts.resumed else ""
+    resumed = " after an earlier run" if job.resumed else ""
     note = "written" if options.apply else "to make; --apply writes them"
     options.session.tell(
-        f"{'/'.join(subject.values())}: {count(counts.examined, 'entity', 'entities')} examined{resumed}, "
-        f"{counts.failed:,} failed, {count(changes, 'change')} {note}."
+        f"{'/'.join(subject.values())}: {count(job.examined, 'entity', 'entities')} examined{resumed}, "
+        f"{job.failed:,} failed, {count(changes, 'change')} {note}."
     )

@@ -1,8 +1,7 @@
 """Applies a pipeline's action to what the catalog already holds, and takes its changes back."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -29,14 +28,6 @@ _PAGE = 500
 _RESUMES_WITHIN = 7 * 86_400
 
 
-@dataclass
-class BackfillCounts:
-    examined: int = 0
-    failed: int = 0
-    resumed: bool = False
-    on_progress: Callable[[], None] = field(default=lambda: None, repr=False)
-
-
 def actions_for(plan: Plan, mode: str, name: str | None = None) -> list[PlannedAction]:
     """The actions that a backfill or an undo runs: the one that is named, or else all that have one."""
     names = [action.name for action in plan.actions]
@@ -58,23 +49,23 @@ def actions_for(plan: Plan, mode: str, name: str | None = None) -> list[PlannedA
         raise document.error(
             named[0].plugin.type_at if named else (*plan.file.action_blocks[0], "type"), message
         )
-    if not undoes and plan.source.needs.scans:
+    if undoes:
+        return able
+    if plan.source.needs.scans:
         raise document.error(("source", "type"), "needs no backfill: `hubwire run` scans the whole scope.")
-    if not undoes:
-        # Leaving a condition out would write to entities that the pipeline itself leaves alone.
-        message = "works on events, and a backfill has none."
-        if plan.alert:
-            raise document.error(("alert",), message)
-        for action in (action for action in able if action.expressions):
+    # Leaving a condition out would write to entities that the pipeline itself leaves alone.
+    message = "works on events, and a backfill has none."
+    if plan.alert:
+        raise document.error(("alert",), message)
+    for action in able:
+        if action.expressions:
             at = (*action.plugin.at[:-1], "when" if action.when else "for_each")
             raise document.error(at, f"{message} Say it in the filters, or choose another with --action.")
     return able
 
 
 class Backfill:
-    def __init__(
-        self, plan: Plan, state: State, counts: BackfillCounts, options: WriteOptions, planned: PlannedAction
-    ) -> None:
+    def __init__(self, plan: Plan, state: State, options: WriteOptions, planned: PlannedAction) -> None:
         """`planned` is one of `actions_for`."""
         file, action = plan.file, planned.plugin
         services = PluginServices(file, state, dry_run=options.dry_run).for_action(planned.name)
@@ -82,35 +73,36 @@ class Backfill:
         self._filters: list[BuiltInFilter] = [ref.open(file, services) for ref in plan.prefilters]
         self._state = state
         self._key = f"{slug(file.name)}#backfill" + (f"#{planned.name}" if planned.named else ""), "backfill"
-        self._counts = counts
         self._writer = _RETRY.call(partial(self._action.writer, options))
         server = self._writer.datahub.server
         self._fingerprint = digest([repr(file.document.data), repr(action.checked), server])
+        self.examined = self.failed = 0
+        self.resumed = False
 
-    def run(self, *, restart: bool = False) -> None:
-        if self._writer.options.mode == "undo":
-            self._undo()
-        else:
-            self._apply(restart)
+    def run(self, *, restart: bool = False) -> Iterator[int]:
+        """After each chunk of entities, yield how many have been examined so far."""
+        return self._undo() if self._writer.options.mode == "undo" else self._apply(restart)
 
-    def _apply(self, restart: bool) -> None:
+    def _apply(self, restart: bool) -> Iterator[int]:
         """A run that writes saves a checkpoint. The next resumes it if the file and server are the same."""
-        writer, counts = self._writer, self._counts
+        writer = self._writer
         saved = {} if restart or writer.options.dry_run else read(self._state, self._key).value
         after = saved.get("after") if saved.get("subject") == self._fingerprint else None
-        counts.resumed = after is not None
+        self.resumed = after is not None
         types = _RETRY.call(lambda: self._action.entity_types)
         while types:
             try:
                 urns, after, _ = _RETRY.call(partial(search, writer.datahub, Scope(types), _PAGE, after))
             except (PermanentError, TransientError) as error:
-                if not (counts.resumed and counts.examined == 0):
+                if not (self.resumed and self.examined == 0):
                     raise
                 log.warning("The search cannot go on from its saved place, so it begins again. %s", error)
-                counts.resumed, after = False, None
+                self.resumed, after = False, None
                 continue
-            self._each_chunk(urns, lambda chunk: self._action.backfill(writer, chunk, self._concerns))
-            if not writer.options.dry_run and (after is None or not counts.failed):
+            yield from self._each_chunk(
+                urns, lambda chunk: self._action.backfill(writer, chunk, self._concerns)
+            )
+            if not writer.options.dry_run and (after is None or not self.failed):
                 self._save_checkpoint(after)
             if after is None:
                 return
@@ -119,24 +111,26 @@ class Backfill:
         checkpoint = {"subject": self._fingerprint, "after": after, "at": current_clock().now()}
         update(self._state, self._key, lambda _: checkpoint, lifetime=_RESUMES_WITHIN)
 
-    def _undo(self) -> None:
+    def _undo(self) -> Iterator[int]:
         """No checkpoint is needed: a second run finds nothing to do for what the first took back."""
         writer = self._writer
         for urns in chunks(writer.ledger.entities(), AT_ONCE):
-            self._each_chunk(urns, writer.undo)
+            yield from self._each_chunk(urns, writer.undo)
 
-    def _each_chunk(self, urns: list[str], work: Callable[[list[str]], None], size: int = AT_ONCE) -> None:
+    def _each_chunk(
+        self, urns: list[str], work: Callable[[list[str]], None], size: int = AT_ONCE
+    ) -> Iterator[int]:
         for chunk in chunks(urns, size):
             try:
                 _RETRY.call(partial(work, chunk))
             except PermanentError as error:
                 if chunk[1:]:
-                    self._each_chunk(chunk, work, 1)
+                    yield from self._each_chunk(chunk, work, 1)
                     continue
-                self._counts.failed += 1
+                self.failed += 1
                 log.error("%s: %s", chunk[0], error)
-            self._counts.examined += len(chunk)
-            self._counts.on_progress()
+            self.examined += len(chunk)
+            yield self.examined
 
     def _concerns(self, known: dict[str, Any]) -> bool:
         return all(prefilter.may_concern(known) for prefilter in self._filters)
