@@ -10,7 +10,7 @@ import pickle
 import re
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -58,7 +58,7 @@ def packages_of(file: SyncFile) -> list[str]:
 def check_in_environment(file: SyncFile) -> list[Problem]:
     """Install the recipe's packages, and have the real classes check its settings. Return the warnings."""
     warnings: list[Problem] = []
-    with closing(_Child(file, {"warn": warnings.extend})) as child:
+    with _Child(file, {"warn": warnings.extend}) as child:
         child.start("check", {})
         child.wait()
     return warnings
@@ -107,29 +107,29 @@ class IsolatedSource:
         yield from self._child.groups()
 
     def test_connection(self) -> None:
-        with closing(self._child):
+        with self._child:
             self._child.start("test_connection", self._task)
             self._child.wait()
 
     def close(self, *, succeeded: bool) -> None:
         """The child commits its checkpoint only when it is told that every write was confirmed."""
-        with closing(self._child):
+        with self._child:
             if succeeded:
                 self._child.send(None)
                 self._child.wait()
 
 
-class _Child:
+class _Child(ExitStack):
     def __init__(
         self, file: SyncFile, handlers: _Handlers, while_waiting: Callable[[], object] = lambda: None
     ) -> None:
+        super().__init__()
         self._file = file
         self._handlers = handlers
         self._while_waiting = while_waiting
-        self._resources = ExitStack()
 
     def start(self, job: str, task: dict[str, Any]) -> None:
-        file, keep = self._file, self._resources.enter_context
+        file, keep = self._file, self.enter_context
         redactor = file.variables.redactor
         python = ensure_environment(
             packages_of(file),
@@ -154,16 +154,13 @@ class _Child:
         finally:
             os.close(theirs)
         # After the child has ended, this waits until its last words are in the log.
-        self._resources.callback(self._process.last_output)
+        self.callback(self._process.last_output)
         keep(self._process)
         variables = replace(file.variables.offline(), environment=dict(file.variables.environment))
         self.send((job, (file.document, file.root, variables, file.source_type), task))
 
     def send(self, message: Any) -> None:
         self._process.write(pickle.dumps(message))
-
-    def close(self) -> None:
-        self._resources.close()
 
     def groups(self) -> Iterator[list[Proposal]]:
         """Serve the child's calls until it is done. An empty group lets the run notice a pause."""
