@@ -74,10 +74,11 @@ def observe(context: Context, stored: Stored | None, facts: Facts, lines: Lines)
             # The source has written its aspect again, which is nobody's edit.
             result[path] = past._replace(before=facts.get(path))
     # A backfill with another store, or the daemon under the same name, may have written a fact.
-    for path, fact in facts.items() if author.source or author.marks else ():
-        line = result.get(path, _NOTHING)
-        if not (line.layers or line.edited) and author.has_marked(fact):
-            result[path] = Line((Layer(author.name, fact),), at=line.at, rewrites=line.rewrites)
+    if author.marks:
+        for path, fact in facts.items():
+            line = result.get(path, _NOTHING)
+            if not (line.layers or line.edited) and author.marks(fact):
+                result[path] = Line((Layer(author.name, fact),), at=line.at, rewrites=line.rewrites)
     return result
 
 

@@ -174,7 +174,7 @@ class CatalogView(AspectReader):
             author = self.ledger.author
             record, stored = self.aspect_record(urn, aspect), self.stored(urn, aspect)
             lines = {**record.lines, **record.presumed(stored)}
-            if lines or author.source or author.marks:
+            if lines or author.marks:
                 lines = observe(Context(urn, aspect, author), stored, self.facts(urn, aspect), lines)
             self._lines[urn, aspect] = lines
         return self._lines[urn, aspect]

@@ -25,7 +25,7 @@ class Author:
     source: str | None = None
     """What its facts are attributed to in DataHub."""
     marks: Callable[[Any], bool] | None = None
-    """Recognises this writer's facts, for those that carry no attribution."""
+    """Recognises this writer's facts in DataHub, for example by their attribution."""
     adopts: Callable[[Stored], bool] | None = None
     """Whether it takes over an aspect's unmarked facts when it first writes that aspect."""
     journal: str | None = None
@@ -34,9 +34,9 @@ class Author:
     @classmethod
     def pipeline(cls, name: str, action: str | None = None) -> "Author":
         """Each entry of `actions:` is a separate author, so that one cannot remove another's values."""
-        if action:
-            return cls(f"{PIPELINE}{name}/{action}", f"urn:li:dataHubAction:{slug(name)}/{action}")
-        return cls(PIPELINE + name, f"urn:li:dataHubAction:{slug(name)}", journal=name)
+        suffix, journal = (f"/{action}", None) if action else ("", name)
+        source = f"urn:li:dataHubAction:{slug(name)}{suffix}"
+        return cls(PIPELINE + name + suffix, source, lambda fact: source_of(fact) == source, journal=journal)
 
     @classmethod
     def sync(
@@ -52,9 +52,6 @@ class Author:
             return bool(own_runs.match(stored.run_id or "")) and not is_other
 
         return cls(f"sync:{name}", adopts=wrote_last)
-
-    def has_marked(self, fact: Any) -> bool:
-        return self.marks(fact) if self.marks else self.source is not None and source_of(fact) == self.source
 
 
 @dataclass(frozen=True)
