@@ -13,7 +13,7 @@ from hubwire.catalog.planning import EditPlanner, EntityEdit, FactChange, gives_
 from hubwire.catalog.policy import REMOVED, WriteMode, is_sent
 from hubwire.catalog.record import OwnershipRecord, WriterRole
 from hubwire.catalog.view import CatalogView, Place, edited_aspects, existence_aspects
-from hubwire.catalog.wants import RELEASE, Goal, Want
+from hubwire.catalog.wants import Goal, Want
 from hubwire.clients.datahub import MAX_BYTES, MAX_PROPOSALS, DataHubClient
 from hubwire.clients.datahub_errors import is_conflict, is_refusal
 from hubwire.core import jsonio
@@ -21,7 +21,7 @@ from hubwire.core.aspects import Proposal, ProposalKind, Stored, Write
 from hubwire.core.deadline import current_clock
 from hubwire.core.errors import HubwireError, PermanentError, TransientError
 
-__all__ = ["RELEASE", "CapReachedError", "CatalogWriter", "FactChange", "Goal", "WriteOptions", "batches"]
+__all__ = ["CapReachedError", "CatalogWriter", "FactChange", "Goal", "WriteOptions", "batches"]
 
 T = TypeVar("T")
 WritePlan = Callable[[CatalogView], Iterable[Want]]
