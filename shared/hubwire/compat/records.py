@@ -34,7 +34,7 @@ def places_in(record: Any) -> list[tuple[str, str]]:
 def as_record(proposal: Proposal) -> Any:
     urn, aspect, kind = proposal.urn, proposal.aspect, proposal.kind
     change_type = kind.name if kind.name in _KINDS else "UPSERT"
-    if change_type == "UPSERT" and is_known(aspect):
+    if change_type == "UPSERT" and aspect in ASPECT_MAP:
         return MetadataChangeProposalWrapper(entityUrn=urn, aspect=as_object(aspect, proposal.value))
     value = None if proposal.value is None else _as_generic(proposal.value, change_type)
     return MetadataChangeProposalClass(
@@ -55,17 +55,13 @@ def as_object(aspect: str, value: Aspect) -> Any:
     return ASPECT_MAP[aspect].from_obj(post_json_transform(value))
 
 
-def is_known(aspect: str) -> bool:
-    return aspect in ASPECT_MAP
-
-
 def is_time_series(aspect: str | None) -> bool:
     return aspect in TIMESERIES_ASPECT_MAP
 
 
 def as_the_sdk_reads(aspect: str, value: Aspect | None) -> Aspect | None:
     """Round-trip an aspect, so that the SDK's defaults and dropped fields are not taken for an edit."""
-    if value is None or not is_known(aspect):
+    if value is None or aspect not in ASPECT_MAP:
         return value
     read: Aspect = pre_json_transform(as_object(aspect, value).to_obj())
     return read

@@ -18,7 +18,7 @@ from datahub.ingestion.transformer.generic_aspect_transformer import GenericAspe
 from datahub.ingestion.transformer.transform_registry import transform_registry
 from datahub.metadata import schema_classes
 
-from hubwire.compat.records import as_record, is_known, proposals_in
+from hubwire.compat.records import as_record, proposals_in
 from hubwire.compat.rule import Rule, RunInfo
 from hubwire.core.aspects import Proposal, ProposalKind, entity_type
 
@@ -81,9 +81,7 @@ class Running:
     def run(self, inputs: list[Proposal], without_input: Iterable[str]) -> list[Proposal]:
         """Return every proposal, changed or not. `without_input` are URNs that lack the aspect."""
         records = list(map(as_record, inputs))
-        self.given = {
-            (item.urn, item.aspect): item.value for record in records for item in proposals_in(record)
-        }
+        self.given = {item.place: item.value for record in records for item in proposals_in(record)}
         records = as_snapshots(records) if self._takes_snapshots else records
         outputs = self._transform(self._transformer, records, without_input)
         if not self._may_take_snapshots:
@@ -99,16 +97,12 @@ class Running:
             return outputs
 
         def is_change(item: Proposal) -> bool:
-            return item.kind is not ProposalKind.STATE or item.value != self.given.get(
-                (item.urn, item.aspect)
-            )
+            return item.kind is not ProposalKind.STATE or item.value != self.given.get(item.place)
 
-        changed = {(item.urn, item.aspect) for item in outputs if is_change(item)}
-        later = [
-            item for item in from_snapshots if is_change(item) and (item.urn, item.aspect) not in changed
-        ]
-        replaced = {(item.urn, item.aspect) for item in later}
-        return [*(item for item in outputs if (item.urn, item.aspect) not in replaced), *later]
+        changed = {item.place for item in outputs if is_change(item)}
+        later = [item for item in from_snapshots if is_change(item) and item.place not in changed]
+        replaced = {item.place for item in later}
+        return [*(item for item in outputs if item.place not in replaced), *later]
 
     def _transform(
         self, transformer: Any, records: list[Any], without_input: Iterable[str]
@@ -136,11 +130,8 @@ def as_snapshots(records: list[Any]) -> list[Any]:
     for record in records:
         kind = entity_type(record.entityUrn)
         cls = getattr(schema_classes, f"{kind[0].upper()}{kind[1:]}SnapshotClass", None)
-        if (
-            cls
-            and is_known(record.aspectName)
-            and can_add_aspect_to_snapshot(cls, ASPECT_MAP[record.aspectName])
-        ):
+        aspect_class = ASPECT_MAP.get(record.aspectName)
+        if cls and aspect_class and can_add_aspect_to_snapshot(cls, aspect_class):
             snapshots.setdefault(record.entityUrn, cls(record.entityUrn, [])).aspects.append(record.aspect)
         else:
             others.append(record)

@@ -85,6 +85,10 @@ class Proposal:
     """False for an entity that only a transformer mentions, such as a tag."""
 
     @property
+    def place(self) -> tuple[str, str]:
+        return self.urn, self.aspect
+
+    @property
     def is_soft_delete(self) -> bool:
         return (self.aspect, self.value) == ("status", {"removed": True})
 

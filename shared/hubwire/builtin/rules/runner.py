@@ -129,7 +129,7 @@ class TransformerRunner:
         Those then stay when the other writer takes them back.
         """
         hidden = {
-            (item.urn, item.aspect): paths
+            item.place: paths
             for item in inputs
             if is_shared(item.aspect) and (paths := self._others_entries(item.urn, item.aspect))
         }
@@ -143,10 +143,9 @@ class TransformerRunner:
         reduced = [replace(item, value=seen(item.urn, item.aspect)) for item in inputs if item.urn in urns]
         running = Running(rule, run, StagedGraph(self._view.datahub, seen))
         for output in running.run(reduced, []):
-            place = output.urn, output.aspect
-            if place in hidden and output.kind is ProposalKind.STATE:
-                returned = hidden[place] & facts_of(output.aspect, output.value).keys()
-                self._also_given.setdefault(place, set()).update(returned)
+            if output.place in hidden and output.kind is ProposalKind.STATE:
+                returned = hidden[output.place] & facts_of(output.aspect, output.value).keys()
+                self._also_given.setdefault(output.place, set()).update(returned)
 
     def _others_entries(self, urn: str, aspect: str) -> set[Path]:
         name, present = self._view.ledger.author.name, self._view.facts(urn, aspect)
@@ -223,7 +222,7 @@ class TransformerRunner:
         return facts_of(aspect, with_facts(aspect, value, self._view.ours(urn, aspect)))
 
     def _take(self, rule: Rule, proposal: Proposal, changes: Facts) -> None:
-        urn, aspect = place = proposal.urn, proposal.aspect
+        urn, aspect = place = proposal.place
         if urn not in self._entities or (
             entity_type(urn) == "container" and rule.written.get("is_container")
         ):
