@@ -138,15 +138,15 @@ class AdapterSource(Source):  # type: ignore[misc]
             # One without a value is an instruction for the writer, and has nothing to transform.
             self._pause([proposal for proposal in group if proposal.value == {}])
             proposals = [proposal for proposal in group if proposal.value != {}]
-            aspects = [proposal for proposal in proposals if proposal.kind is ProposalKind.STATE]
-            whole = aspects if self._needs_snapshots else []
-            yield from self._work_units(whole, as_snapshots(list(map(as_record, whole))))
+            if self._needs_snapshots:
+                whole = [proposal for proposal in proposals if proposal.kind is ProposalKind.STATE]
+                yield from self._work_units(whole, as_snapshots(list(map(as_record, whole))))
+                proposals = [proposal for proposal in proposals if proposal.kind is not ProposalKind.STATE]
             for proposal in proposals:
-                if not (whole and proposal.kind is ProposalKind.STATE):
-                    yield from self._work_units([proposal], [as_record(proposal)])
+                yield from self._work_units([proposal], [as_record(proposal)])
 
     def _work_units(self, proposals: list[Proposal], records: list[Any]) -> Iterator[Any]:
-        self.originals = {(proposal.urn, proposal.aspect): proposal for proposal in proposals}
+        self.originals = {proposal.place: proposal for proposal in proposals}
         for record in records:
             field = _WORK_UNIT_FIELDS.get(type(record), "mcp")
             yield MetadataWorkUnit(proposals[0].urn, **{field: record})
