@@ -23,7 +23,9 @@ export function text(name, label, value, { hint, ...more } = {}) {
   return labelled(name, label, input, hint);
 }
 
-export function lines(name, label, values = [], hint = "") {
+export const orNull = (field) => field.control.value.trim() || null;
+
+export function lines(name, label, values = [], hint) {
   const area = h("textarea", { value: values.join("\n"), rows: 3, ...AS_TYPED });
   return labelled(name, label, area, hint);
 }

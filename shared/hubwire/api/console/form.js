@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { box, button, card, fill, h, heading, link, notice, plainButton, quiet } from "./dom.js";
 import { draftOf } from "./draft.js";
 import { endpointFields } from "./endpoint.js";
-import { choice, clearProblem, clearProblems, select, showProblems, text } from "./fields.js";
+import { choice, clearProblem, clearProblems, orNull, select, showProblems, text } from "./fields.js";
 import { livePreview } from "./preview.js";
 import { scheduleFields } from "./schedule.js";
 import { tableChoice } from "./tables.js";
@@ -51,7 +51,7 @@ export default async function syncForm({ me, isAdmin, signal }, id) {
     ...own.value(),
     tables: tables.value(),
   });
-  const destinationValue = () => ({ ...destination.value(), web_url: web.control.value.trim() || null });
+  const destinationValue = () => ({ ...destination.value(), web_url: orNull(web) });
   const sourceToTry = () => ({ ...sourceValue(), ...own.previewValues });
   const sidesToTry = () => ({ source: sourceToTry(), destination: destinationValue() });
   const values = () => ({

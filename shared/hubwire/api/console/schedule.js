@@ -1,7 +1,7 @@
 // When a sync runs: at an interval, or by cron in a time zone.
 
 import { box, every, h } from "./dom.js";
-import { select, text } from "./fields.js";
+import { orNull, select, text } from "./fields.js";
 
 const PERIODS = ["5m", "15m", "1h", "6h", "12h", "1d"];
 const SECONDS = { m: 60, h: 3600, d: 86400 };
@@ -9,15 +9,10 @@ const SECONDS = { m: 60, h: 3600, d: 86400 };
 export function scheduleFields(saved) {
   const option = (period) => [period, every(parseInt(period) * SECONDS[period.at(-1)])];
   const periods = [...new Set([...PERIODS, saved.every ?? "1h"])].map(option);
-  const frequency = select(
-    "every",
-    "Frequency",
-    [...periods, ["cron", "At set times"]],
-    saved.every ?? "cron",
-    {
-      hint: "An interval counts from the end of a good run.",
-    },
-  );
+  const options = [...periods, ["cron", "At set times"]];
+  const frequency = select("every", "Frequency", options, saved.every ?? "cron", {
+    hint: "An interval counts from the end of a good run.",
+  });
   const cron = text("cron", "Cron expression", saved.cron, {
     explainsBlank: true,
     hint: "Minute, hour, day, month and weekday, like 30 2 * * MON-FRI.",
@@ -34,6 +29,6 @@ export function scheduleFields(saved) {
     value: () =>
       times.hidden
         ? { every: frequency.control.value }
-        : { cron: cron.control.value, timezone: timezone.control.value.trim() || null },
+        : { cron: cron.control.value, timezone: orNull(timezone) },
   };
 }

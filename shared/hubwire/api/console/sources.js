@@ -7,8 +7,6 @@ const ENVIRONMENTS = "PROD PRD DEV TEST TST QA UAT EI PRE STG NON_PROD CORP RVW 
 );
 export const FIXED = "Part of every asset's identity. It cannot change once saved.";
 
-export const orNull = (field) => field.control.value.trim() || null;
-
 export function environment(saved, disabled) {
   const options = ENVIRONMENTS.map((name) => [name, name]);
   return select("source.env", "Environment", options, saved.env, { disabled, hint: FIXED });

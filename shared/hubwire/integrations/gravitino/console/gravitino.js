@@ -1,8 +1,8 @@
 // Gravitino's fields in the console's form, and its lines on a sync's page.
 
 import { box } from "./dom.js";
-import { choice, lines, linesOf, text } from "./fields.js";
-import { environment, orNull } from "./sources.js";
+import { choice, lines, linesOf, orNull, text } from "./fields.js";
+import { environment } from "./sources.js";
 
 export function fields(saved, isSaved) {
   const username = text("source.username", "User name (optional)", saved.username, {

@@ -1,9 +1,9 @@
 // RawTree's fields in the console's form, and its lines on a sync's page.
 
 import { badge, box, fill, h, once, quiet } from "./dom.js";
-import { choice, group, member, text } from "./fields.js";
+import { choice, group, member, orNull, text } from "./fields.js";
 import { sampleChoice } from "./samples.js";
-import { FIXED, environment, orNull } from "./sources.js";
+import { FIXED, environment } from "./sources.js";
 
 export function fields(saved, isSaved, catalog) {
   const cluster = text("source.cluster", "Cluster (optional)", saved.cluster, {
