@@ -12,18 +12,13 @@ export function causeChoice(choose) {
   const rowOf = once(() => h("label"));
 
   element.show = ({ total, causes }, chosen) => {
-    const row = (id, count, ...description) => {
+    const row = (id, count, description) => {
       radioOf(id).checked = id === chosen;
-      fill(
-        rowOf(id),
-        radioOf(id),
-        h("strong", { className: "number" }, count.toLocaleString()),
-        box("", description),
-      );
+      fill(rowOf(id), radioOf(id), h("strong", { className: "number" }, count.toLocaleString()), description);
       return rowOf(id);
     };
     const cause = ({ id, count, newest }) => row(id, count, errorLines(newest, newest.failed_at));
-    fill(element, row("", total, "All causes"), causes.map(cause));
+    fill(element, row("", total, box("", "All causes")), causes.map(cause));
   };
   return element;
 }

@@ -34,8 +34,9 @@ export const letterCount = ({ dead_letters, dead_letters_estimated }) =>
 // An error's message, then its type, its place and when it last happened. Members get no message.
 export function errorLines({ error_type, error_message, stage, action }, lastAt) {
   const place = action ? `the action ${action}` : `the ${stage} stage`;
-  return [
+  return box(
+    "",
     box("detail", error_message ? prose(error_message) : error_type),
     box("quiet", error_message ? `${error_type} in` : "In", ` ${place}, last on `, time(lastAt)),
-  ];
+  );
 }

@@ -171,7 +171,7 @@ function scoreCard(scores) {
 }
 
 function parkedCard({ parked, parked_causes }) {
-  const item = (cause) => h("li", {}, box("", errorLines(cause, cause.last_at)));
+  const item = (cause) => h("li", {}, errorLines(cause, cause.last_at));
   return card(
     `Why ${count(parked, "event")} ${parked === 1 ? "is" : "are"} parked`,
     parked_causes.length
@@ -187,7 +187,7 @@ function causeList({ causes }, page) {
     h(
       "li",
       {},
-      box("", errorLines(cause.newest, cause.newest.failed_at)),
+      errorLines(cause.newest, cause.newest.failed_at),
       link(`${page}/letters?cause=${encodeURIComponent(cause.id)}`, count(cause.count, "letter"), "word"),
     );
   return [
