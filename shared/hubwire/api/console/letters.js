@@ -37,11 +37,9 @@ export default async function deadLetters({ isAdmin, signal }, id, query) {
   const search = h("input", { type: "search", id: "asset", value: (isAdmin && asked.get("asset")) || "" });
   Object.assign(search, { placeholder: "A URN, or part of a name", autocomplete: "off", spellcheck: false });
   const filter = () => withoutBlanks({ cause, asset: search.value.trim() });
-  const [outcome, listing, tally] = [
-    box("stack"),
-    box("stack"),
-    h("h2", { tabIndex: -1, "aria-live": "polite" }),
-  ];
+  const isFiltered = () => Object.keys(filter()).length > 0;
+  const [outcome, listing] = [box("stack"), box("stack")];
+  const tally = h("h2", { tabIndex: -1, "aria-live": "polite" });
   const causes = causeChoice((chosen) => {
     cause = chosen;
     turnTo(0);
@@ -71,7 +69,7 @@ export default async function deadLetters({ isAdmin, signal }, id, query) {
   async function reload() {
     const loadCauses = async () => causes.show((grouped = await call("GET", `${path}/causes`)), cause);
     await Promise.all([loadCauses(), load()]);
-    causesCard.hidden = searchField.hidden = !grouped.total && !Object.keys(filter()).length;
+    causesCard.hidden = searchField.hidden = !grouped.total && !isFiltered();
   }
 
   function turnTo(next) {
@@ -88,22 +86,20 @@ export default async function deadLetters({ isAdmin, signal }, id, query) {
   }
 
   function remember(wanted) {
-    const parameters = String(
-      new URLSearchParams(withoutBlanks({ ...wanted, page: offset && offset / PAGE + 1 })),
-    );
+    const parameters = new URLSearchParams(offset ? { ...wanted, page: offset / PAGE + 1 } : wanted);
     if (place.filter !== JSON.stringify(wanted)) place.ticks.clear();
     place.filter = JSON.stringify(wanted);
-    place.address = `#${path}/letters${parameters && "?"}${parameters}`;
+    place.address = `#${path}/letters${parameters.size ? "?" : ""}${parameters}`;
     place.save();
     history.replaceState(history.state, "", place.address);
   }
 
   function draw() {
     const { letters, total } = shown;
-    const isFiltered = Object.keys(filter()).length > 0;
-    const some = `${count(total, "letter")}${isFiltered ? ` match${total === 1 ? "es" : ""}` : ""}, oldest first`;
-    tally.textContent = total ? some : isFiltered ? "No dead letter matches" : "No dead letters";
-    redriveAll.textContent = isFiltered ? "Redrive all that match" : "Redrive all";
+    const verb = total === 1 ? " matches" : " match";
+    const some = `${count(total, "letter")}${isFiltered() ? verb : ""}, oldest first`;
+    tally.textContent = total ? some : isFiltered() ? "No dead letter matches" : "No dead letters";
+    redriveAll.textContent = isFiltered() ? "Redrive all that match" : "Redrive all";
     pages.show(offset, total);
     controls.hidden = !total;
     listing.ariaBusy = null;

@@ -7,7 +7,7 @@ export const PAGE = 100;
 
 // `go(offset)` shows a page, and calls the result's `show(offset, total)`. It reports its own failures.
 export function pager(go) {
-  let [offset, total] = [0, 0];
+  let offset = 0;
   // At either end the button stays, so that it keeps the focus.
   function step(label, by) {
     const onclick = ({ target }) => target.ariaDisabled === "true" || go(offset + by);
@@ -16,12 +16,10 @@ export function pager(go) {
   const [older, newer] = [step("Older", -PAGE), step("Newer", PAGE)];
   const range = h("span", { className: "quiet word", "aria-live": "polite" });
   const element = box("actions pager", range, older, newer);
-  element.show = (...place) => {
-    [offset, total] = place;
-    const [first, last] = [offset + 1, Math.min(offset + PAGE, total)].map((number) =>
-      number.toLocaleString(),
-    );
-    range.textContent = `${first}–${last} of ${total.toLocaleString()}`;
+  element.show = (start, total) => {
+    offset = start;
+    const [first, last] = [offset + 1, Math.min(offset + PAGE, total)];
+    range.textContent = `${first.toLocaleString()}–${last.toLocaleString()} of ${total.toLocaleString()}`;
     older.ariaDisabled = !offset;
     newer.ariaDisabled = offset + PAGE >= total;
     element.hidden = total <= PAGE;

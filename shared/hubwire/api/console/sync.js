@@ -29,14 +29,13 @@ import { SOURCES } from "./titles.js";
 
 export default async function status({ isAdmin, signal }, id) {
   const path = `/syncs/${id}`;
-  let first = await call("GET", path);
+  const first = await call("GET", path);
   const script = !first.file && (await import(`./${first.type}.js`));
   const [actions, outcome] = [box("actions"), box("stack")];
-  const title = heading(first.name);
+  const unused = [first];
 
   async function load() {
-    const sync = first ?? (await call("GET", path));
-    first = null;
+    const sync = unused.pop() ?? (await call("GET", path));
     return { sync, ...(await call("GET", `${path}/runs`)) };
   }
 
@@ -73,7 +72,7 @@ export default async function status({ isAdmin, signal }, id) {
 
   const announced = h("p", { className: "unseen", "aria-live": "polite" });
   const live = following(signal, load, draw, ({ sync }) => isActive(sync));
-  return [breadcrumb(), box("bar", title, actions), outcome, live, announced];
+  return [breadcrumb(), box("bar", heading(first.name), actions), outcome, live, announced];
 }
 
 // The API's own message names fields as a script would.
@@ -141,7 +140,7 @@ function settingsCard(sync, script) {
   const common = {
     Source: SOURCES[type] ?? type,
     Frequency: frequency(sync),
-    ...(fargate && { "Runs on": "Fargate" }),
+    "Runs on": fargate && "Fargate",
   };
   if (file) {
     const written = h("pre", {}, JSON.stringify(declared, null, 2));
