@@ -6,7 +6,7 @@ const AS_TYPED = { autocapitalize: "none", spellcheck: false };
 
 function frame(tag, name, parts, control, hint) {
   const problem = h("p", { className: "problem", id: `${name}:problem`, hidden: true });
-  const help = hint && h("p", { className: "hint", id: `${name}:hint` }, hint);
+  const help = hint && h("p", { className: "quiet", id: `${name}:hint` }, hint);
   const element = h(tag, { className: "field", "data-field": name }, parts, help, problem);
   element.control = control ?? element;
   element.control.setAttribute("aria-describedby", [help?.id, problem.id].join(" ").trim());

@@ -88,7 +88,7 @@ export default async function pipelinePage({ isAdmin, signal }, id, query) {
     outcome,
     live,
     box(
-      "split",
+      "stack split",
       box(
         "stack",
         score,
@@ -110,7 +110,7 @@ function figures(pipeline) {
     "Dead letters": dead_letters ? letterCount(pipeline) : figure(0),
     "Abandoned batches": backstop && figure(backstop),
   };
-  return facts(entries, "card tiles");
+  return facts(entries, "card flowing tiles");
 }
 
 function outcomesCard(signal, path, query) {

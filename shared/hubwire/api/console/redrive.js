@@ -36,7 +36,7 @@ export async function follow(replies, { path, total, signal, show }) {
     Object.assign(bar, { max: all || 1, value: done });
   };
   draw(total);
-  show?.(box("progress", text, bar, stop));
+  show?.(box("bar progress", text, bar, stop));
   try {
     for await (last of replies) {
       done += last.redriven;
