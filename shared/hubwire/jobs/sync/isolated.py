@@ -175,7 +175,7 @@ class _Child(ExitStack):
                     return
                 case "invalid", problems:
                     redact = self._file.variables.redactor
-                    raise ConfigError(*(replace(item, message=redact(item.message)) for item in problems))
+                    raise ConfigError(*(item._replace(message=redact(item.message)) for item in problems))
                 case "failed", message:
                     raise SyncError(self._file.variables.redactor(message))
                 case "notify", name, arguments:
