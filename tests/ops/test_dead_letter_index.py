@@ -186,12 +186,12 @@ def test_letters_are_stored_side_by_side_and_a_failed_call_costs_only_its_own(fa
         return send(queue, bodies, **options)
 
     monkeypatch.setattr(LocalQueue, "send", send_together)
-    burying = FailureStore("alerts", failure_store.stores._replace(concurrency=4)).dead_letter(
+    storing = FailureStore("alerts", failure_store.stores._replace(concurrency=4)).dead_letter(
         map(letter, range(40))
     )
-    assert [next(burying).record["offset"] for _ in range(30)] == [*range(10), *range(20, 40)]
+    assert [next(storing).record["offset"] for _ in range(30)] == [*range(10), *range(20, 40)]
     with pytest.raises(UnavailableError):
-        next(burying)
+        next(storing)
 
 
 def test_letters_of_a_pipeline_whose_file_is_gone_are_listed(failure_store, project, clock, cli):

@@ -30,7 +30,7 @@ def test_labels_results_and_tickets_follow_the_rule_and_nobody_is_told_early_or_
 
 @pytest.mark.slow
 def test_the_same_holds_for_many_weeks_with_every_kind_of_fault():
-    verdict = weeks(range(8), weeks=3)
+    verdict = weeks(range(10), weeks=3)
     assert verdict.broken_by_seed == {}
     assert verdict.faults.keys() >= {
         *(f"{part} outage" for part in ("datahub", "search", "state", "retry", "jira", "ses")),
