@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -22,6 +23,8 @@ class FileAction:
     rate = 1000
 
     class Config(StrictModel):
+        sends_envelope: ClassVar = True
+
         path: str | None = Field(None, min_length=1, description="Without it, standard output.")
 
         def undeployable(self) -> str | None:

@@ -29,6 +29,10 @@ class WebhookAction:
             None, description="JSON whose texts are templates."
         )
 
+        @property
+        def sends_envelope(self) -> bool:
+            return self.body is None
+
         @field_validator("body")
         @classmethod
         def _are_templates(cls, body: Any) -> Any:

@@ -54,6 +54,16 @@ class Plan(NamedTuple):
         return [*self.alert_expressions.values(), *of_actions]
 
     @property
+    def fans_out(self) -> bool:
+        """False for a plain `action:`, where a record is its one delivery."""
+        return bool(self.alert) or any(action.named or action.expressions for action in self.actions)
+
+    @property
+    def only_forwards(self) -> bool:
+        """Whether all that happens to an event after the prefilters is that its envelope is sent."""
+        return not self.fans_out and all(step.sends_envelope(self.file) for step in self.steps)
+
+    @property
     def scan_settings(self) -> "SearchSource | None":
         """The source's settings, if it scans."""
         if not self.source.needs.scans:

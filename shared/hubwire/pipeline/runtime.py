@@ -85,10 +85,7 @@ class Runtime:
         )
         self.rate_limit = None if dry_run else options.rate_limit
         self.dry_run = dry_run
-        self.fans_out = bool(plan.alert) or any(
-            action.named or action.when or action.for_each for action in plan.actions
-        )
-        """False for a plain `action:`, where a record is its one delivery."""
+        self.fans_out = plan.fans_out
         self.alerts: AlertGate | None = None
         if plan.alert:
             from hubwire.pipeline.alerts import gate

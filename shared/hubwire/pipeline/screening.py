@@ -12,6 +12,7 @@ from hubwire.decode.decoder import Decoder
 from hubwire.decode.filter import BuiltInFilter
 from hubwire.decode.prefilter import Prefilter
 from hubwire.pipeline.item import BatchItem, failure_of
+from hubwire.pipeline.packed import packed
 from hubwire.pipeline.plan import Plan
 from hubwire.plugins.services import PluginServices
 
@@ -30,6 +31,7 @@ class Screener:
         self._decoder = decoder
         self._event_types = plan.event_types
         self._redactor = plan.file.variables.redactor
+        self._packs = plan.only_forwards
 
     @cached_property
     def _screens(self) -> list[BuiltInFilter]:
@@ -64,7 +66,7 @@ class Screener:
                 items.append(BatchItem(record, record_id(record), failure=failure))
                 continue
             if isinstance(verdict, Event):
-                items.append(BatchItem(record, verdict.id, verdict))
+                items.append(BatchItem(record, verdict.id, packed(verdict) if self._packs else verdict))
             elif verdict is None:
                 items.append(BatchItem(record, record_id(record)))
             else:

@@ -65,6 +65,10 @@ class PluginRef(NamedTuple):
         """For a built-in action that starts tasks: the module that they run, and their size."""
         return self.declared(file, "task") if self.built_in else None
 
+    def sends_envelope(self, file: ConfigFile) -> bool:
+        """Whether it is a built-in action that sends the envelope as it is, and reads nothing in it."""
+        return self.built_in and bool(self.declared(file, "sends_envelope"))
+
     def permissions(self, file: ConfigFile) -> list[Permission]:
         if self.spec.file_permissions:
             return list(self.spec.file_permissions(file.deploy_reader, self.at))

@@ -1,5 +1,7 @@
 """The `sns` action."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from hubwire.core.event import Event
@@ -24,7 +26,7 @@ class SnsAction:
             return [Permission("sns:Publish", self.topic_arn)]
 
     class Config(DeployConfig, AwsSettings):
-        pass
+        sends_envelope: ClassVar = True
 
     def __init__(self, config: Config, services: PluginServices) -> None:
         self._arn = config.topic_arn

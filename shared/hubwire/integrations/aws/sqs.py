@@ -1,5 +1,7 @@
 """The `sqs` action."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from hubwire.core.event import Event
@@ -30,7 +32,7 @@ class SqsAction:
             return [Permission("sqs:SendMessage", f"arn:${{AWS::Partition}}:sqs:{region}:{account}:{name}")]
 
     class Config(DeployConfig, AwsSettings):
-        pass
+        sends_envelope: ClassVar = True
 
     def __init__(self, config: Config, services: PluginServices) -> None:
         self._url = config.queue_url
