@@ -58,7 +58,7 @@ class ActionOutcomes(StrictModel):
     dead_lettered: int | None = None
 
 
-class Outcomes(StrictModel):
+class ExpectedOutcomes(StrictModel):
     delivered: int | None = None
     filtered: int | None = None
     ignored: int | None = None
@@ -79,7 +79,7 @@ class Expectation(StrictModel):
     catalog: Catalog | None = Field(
         None, description="What DataHub holds afterwards; null for no such aspect."
     )
-    outcomes: Outcomes = Field(default_factory=Outcomes)
+    outcomes: ExpectedOutcomes = Field(default_factory=ExpectedOutcomes)
     score: ExpectedScore | None = Field(None, description="The counts of a policy's last scan.")
     scan_fails: str | None = Field(
         None, min_length=1, description="A part of the message of a scan that fails or hits a cap."
