@@ -28,7 +28,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "0"))
 fuzz = settings(max_examples=EXAMPLES or 8, derandomize=not EXAMPLES, print_blob=True)
 pytestmark = [pytest.mark.timeout(0)] if EXAMPLES else []
 
-KNOWN_ERRORS = {"DecodeError", "UnknownFormatError", "NestingError", "NotFiniteError"}
+KNOWN_ERRORS = {"DecodeError", "UnknownFormatError", "NestingError", "NotFiniteError", "BytesError"}
 CLOUD_TOPIC = "cloud"
 HANG_SECONDS, MAX_GROWTH_MIB = 10, 200
 # No test but the last holds, so every one of them reads every event.
@@ -226,6 +226,24 @@ def test_odd_schemas(feed, registry, drawn, tails):
 def record(name, *types):
     fields = [{"name": f"f{index}", "type": kind} for index, kind in enumerate(types)]
     return {"type": "record", "name": name, "fields": fields}
+
+
+@pytest.mark.parametrize(
+    ("field", "kind", "value"),
+    [
+        ("headers", "bytes", b"\2a"),
+        ("headers", {"type": "map", "values": "bytes"}, b"\2\2k\2a\0"),
+        ("aspectName", {"type": "fixed", "name": "F", "size": 1}, b"a"),
+        ("created", {"type": "map", "values": "bytes"}, b"\2\x08time\2a\0"),
+        ("aspect", {"type": "map", "values": {"type": "array", "items": "bytes"}}, b"\2\x0avalue\2\2a\0\0"),
+    ],
+)
+def test_bytes_where_datahub_has_text_are_named_as_the_cause(feed, registry, field, kind, value):
+    kinds = {"entityType": "string", "changeType": "string", field: kind}
+    fields = [{"name": name, "type": kind} for name, kind in kinds.items()]
+    schema = {"type": "record", "name": "MetadataChangeLog", "fields": fields}
+    _, (message,) = feed(framed(registry, schema, [b"\2a\2b" + value]))
+    assert "schema has `bytes` or `fixed`" in message
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from math import isfinite
-from typing import Any
+from typing import Any, NoReturn
 
 import orjson
 from pydantic_core import from_json
@@ -30,6 +30,14 @@ class NestingError(DecodeError, ValueError):
 class NotFiniteError(DecodeError, ValueError):
     def __init__(self) -> None:
         super().__init__("A number is NaN, infinite or beyond 1.8e308, so it cannot be written as JSON.")
+
+
+class BytesError(DecodeError, TypeError):
+    def __init__(self) -> None:
+        super().__init__(
+            "A value is raw bytes, so it cannot be written as JSON. Either a plugin put it there, or the "
+            "record's Avro schema has `bytes` or `fixed` where DataHub's has text."
+        )
 
 
 def loads(text: str | bytes, wrappers: int = 0) -> Any:
@@ -82,13 +90,19 @@ def dumps(value: Any, *, allow_nan: bool = False) -> bytes:
 def ascii_text(value: Any, *, allow_nan: bool = False) -> str:
     """Compact JSON for a queue: SQS refuses some Unicode characters."""
     try:
-        return json.dumps(value, separators=(",", ":"), allow_nan=allow_nan)
+        return json.dumps(value, separators=(",", ":"), allow_nan=allow_nan, default=_refuse)
     except RecursionError:
         raise NestingError from None
     except ValueError as error:
         if str(error).startswith("Out of range float"):
             raise NotFiniteError from None
         raise
+
+
+def _refuse(value: object) -> NoReturn:
+    if isinstance(value, bytes):
+        raise BytesError
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
 def _holds_nan(value: Any) -> bool:

@@ -26,6 +26,8 @@ def normalize(event_type: str, data: Any) -> Body:
     build = _BUILDERS.get(event_type)
     try:
         return build(data) if build else data
+    except DecodeError:
+        raise
     except KeyError as error:
         raise DecodeError(f"The {event_type} has no {error.args[0]}.") from None
     except UnicodeDecodeError as error:
