@@ -19,9 +19,10 @@ install: .venv/base.stamp
 demo: .venv/base.stamp
 	@$(OFFLINE) $(BIN)/python -m hubwire.testing.demo
 
+# Without its cache of bytecode, each pytest worker would rewrite the assertions of every test and plugin again.
 test: .venv/dev.stamp
 	$(COMPILE)
-	$(OFFLINE) $(BIN)/pytest --numprocesses 4 $(ARGS)
+	$(OFFLINE) PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 $(ARGS)
 
 test-slow: .venv/base.stamp .venv/dev.stamp .venv/sql.stamp $(patsubst %,.tools/%.stamp,sam emulator gravitino ministack wheels actionlint)
 	$(COMPILE)
