@@ -1,7 +1,6 @@
 """A record that screening did not rule out, with its event and its outcome so far."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -92,10 +91,9 @@ def count_outcomes(items: Iterable[BatchItem], report: Report) -> None:
     if any(map(attrgetter("deliveries"), counted)):
         counted = [part for item in counted for part in item.deliveries or (item,)]
     report.counts.update(filter(None, map(attrgetter("outcome"), counted)))
-    named = filter(attrgetter("action"), counted)
-    for (action, outcome), count in Counter(map(attrgetter("action", "outcome"), named)).items():
-        if outcome and action != SOLE_ACTION:
-            report.by_action[action][outcome] += count
+    for item in filter(attrgetter("action"), counted):
+        if item.outcome and (action := item.own_action):
+            report.by_action[action][item.outcome] += 1
 
 
 def failure_of(stage: str, error: BaseException, redactor: Redactor, attempts: int = 1) -> Failure:
