@@ -5,8 +5,10 @@ import tracemalloc
 
 import pytest
 
+from hubwire import Event
+from hubwire.pipeline.packed import packed
 from hubwire.testing import wire
-from tests.support.project import block, counts, entity_changes
+from tests.support.project import ECE, block, counts, entity_changes
 
 
 class Everything:
@@ -43,6 +45,12 @@ def test_it_sends_and_refuses_the_same(project, local_handler, cli, tmp_path, pa
     assert results[0][0] == (
         counts(delivered=1, dead_lettered=1) if "NaN" in parameters else counts(delivered=2)
     )
+
+
+def test_a_packed_event_still_reads_as_an_event():
+    event = Event(ECE, wire.tag_event("a"), {"kafka": {"offset": 7}}, "id", "key")
+    assert (packed(event).body, packed(event).meta) == (event.body, event.meta)
+    assert packed(event).replace(meta={}) == event.replace(meta={})
 
 
 def test_it_holds_a_batch_in_less_memory(project, local_handler, tmp_path):

@@ -61,7 +61,10 @@ class Plan(NamedTuple):
     @property
     def only_forwards(self) -> bool:
         """Whether all that happens to an event after the prefilters is that its envelope is sent."""
-        return not self.fans_out and all(step.sends_envelope(self.file) for step in self.steps)
+        # A scan's events are given their entity's context, although the file lists no transformer.
+        if self.fans_out or self.source.needs.scans:
+            return False
+        return all(step.sends_envelope(self.file) for step in self.steps)
 
     @property
     def scan_settings(self) -> "SearchSource | None":
